@@ -10,10 +10,9 @@ __all__ = ['CUTOFFS', 'METRICS', 'NEGATIVES', 'metrics', 'ahead', 'full_ranks', 
 import torch
 from torch import Tensor
 
+from .common.errors import InputError, unknown
 from .data.baskets import Baskets
 from .data.dataset import SPLITS, Dataset, Protocol, Split
-from .kernels.ranking import top_k
-from .messages import InputError, unknown
 from .models.scorers import Scorer, in_blocks
 
 # %% ../nbs/06_evaluation.ipynb #b85994a6
@@ -47,7 +46,7 @@ def full_ranks(scorer: Scorer, users: Tensor, seen: Baskets, held: Baskets) -> T
         scores, (row, item) = scorer.all_items(users), held.of(users)
         own = scores[row, item]
         scores[row, item] = scores[seen.of(users)] = -torch.inf
-        rivals = ahead(own, top_k(scores, max(CUTOFFS))[0][row])
+        rivals = ahead(own, scores.topk(min(max(CUTOFFS), held.n_items)).values[row])
         rivals = (row * (max(CUTOFFS) + 1) + rivals).sort().values % (max(CUTOFFS) + 1)
         place = torch.arange(len(row), device=row.device) - torch.searchsorted(row, row)
         return rivals + place + 1

@@ -58,7 +58,7 @@ def build_graph(data: Dataset, social: bool = True, facts: bool = True) -> "Hete
 # %% ../nbs/01_graph.ipynb #bbdc4599
 def draw_graph(data: Dataset) -> "Figure":
     "A drawing of a small data set's graph."
-    from dgnn_nb.style import COLOURS, as_text, canvas
+    from dgnn_nb.common.style import COLOURS, as_text, canvas
 
     graph, (figure, axes) = build_graph(data), canvas(6, 3)
     relations = data.items.append(data.entities)[graph["relation"].entity.numpy()]

@@ -13,10 +13,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from .common.settings import Settings
 from .kernels.draws import fused_draws
 from .kernels.lanes import agree, fits_lanes
 from .kernels.slots import slot_dots, slot_sums
-from .settings import Settings
 
 # %% ../nbs/05_sampling.ipynb #0381ca5d
 def masked(scores: Tensor, slots: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ import sys
 import pandas as pd
 import pytest
 
-from dgnn_nb.engine.cli import main
-from dgnn_nb.engine.registry import MODELS
+from dgnn_nb.cli.main import main
+from dgnn_nb.training.registry import MODELS
 
 FILES = {
     "likes.csv": "user,item\nZoë,007\nZoë,7\nZoë,NA\nben,7\nben,=1+1\nben,$x$\ncy,NA\ncy,7\n",
@@ -107,7 +107,7 @@ def test_mistakes_give_one_line_and_write_nothing(dgnn, tmp_path):
 
 
 def test_the_command_starts_without_heavy_imports():
-    program = "import sys, dgnn_nb.engine.cli; print(*sys.modules)"
+    program = "import sys, dgnn_nb.cli.main; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "typer" in loaded and not loaded & {"torch", "pandas", "numpy", "nbdev", "IPython"}
 

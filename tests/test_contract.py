@@ -10,8 +10,8 @@ import torch
 import dgnn_nb
 from dgnn_nb.data.dataset import TEST, Dataset, text_index
 from dgnn_nb.data.synthetic import planted, toy
-from dgnn_nb.engine.registry import MODELS, model_class, parse_settings
-from dgnn_nb.engine.trainer import Training
+from dgnn_nb.training.registry import MODELS, model_class, parse_settings
+from dgnn_nb.training.trainer import Training
 
 pytestmark = pytest.mark.parametrize("name", MODELS)
 

@@ -12,10 +12,10 @@ import pytest
 import requests
 from scipy import sparse
 
+from dgnn_nb.common.errors import InputError
 from dgnn_nb.data import download
 from dgnn_nb.data.benchmarks import load_dataset
 from dgnn_nb.data.dataset import checksum
-from dgnn_nb.messages import InputError
 
 
 @pytest.fixture

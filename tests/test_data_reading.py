@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dgnn_nb.common.errors import InputError
 from dgnn_nb.data.dataset import TEST, checksum, pack, unpack
 from dgnn_nb.data.reading import read_dataset
-from dgnn_nb.messages import InputError
 
 
 def table(header, *rows):

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dgnn_nb.common.errors import InputError
 from dgnn_nb.data import text
 from dgnn_nb.data.tables import read_table
-from dgnn_nb.messages import InputError
 
 PAIR = ["user", "item"]
 CLEAN = "user,item,rating\nana,007,4.5\nZoë,Big Fish,5\nana,NA,3.5\n"

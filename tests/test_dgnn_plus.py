@@ -10,8 +10,8 @@ import torch
 
 import dgnn_nb
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.models.dgnn_plus import DGNNPlus, DGNNPlusSettings, score
-from dgnn_nb.models.histories import draw_targets, histories, view_of
+from dgnn_nb.models.plus.histories import draw_targets, histories, view_of
+from dgnn_nb.models.plus.model import DGNNPlus, DGNNPlusSettings, score
 
 TIMED = planted(users=48, items=96, per_user=6, tastes=4).for_training()
 UNTIMED = replace(TIMED, times=None)

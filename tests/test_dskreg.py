@@ -15,8 +15,8 @@ from dgnn_nb.data.synthetic import planted, toy
 from dgnn_nb.graph import EDGES, build_graph, in_degree
 from dgnn_nb.kernels.draws import fused_draws
 from dgnn_nb.models.contract import Batch
-from dgnn_nb.models.dgnn import DGNN, DGNNSettings
-from dgnn_nb.models.dskreg import DSKReG, DSKReGSettings
+from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
+from dgnn_nb.models.dskreg.model import DSKReG, DSKReGSettings
 from dgnn_nb.sampling import Sampler, SamplingSettings, masked, soft_top_k
 
 KINDS = ["gumbel", "uniform", "l2", "inner"]

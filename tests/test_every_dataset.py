@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import dgnn_nb
-from dgnn_nb.engine.registry import MODELS, model_class
-from dgnn_nb.engine.trainer import Training
 from dgnn_nb.evaluation import Evaluator
+from dgnn_nb.training.registry import MODELS, model_class
+from dgnn_nb.training.trainer import Training
 
 SETS = ["ciao", "lastfm", "movielens-sub", "bookcrossing", "yelp-small", "epinions"]
 load = lru_cache(1)(dgnn_nb.load_dataset)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.engine import step as steps
 from dgnn_nb.models.contract import Batch
-from dgnn_nb.models.dgnn import DGNN, DGNNSettings
+from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
+from dgnn_nb.training import step as steps
 
 DATA = planted(users=40, items=96).for_training()
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -11,7 +11,7 @@ from dgnn_nb.data.synthetic import planted
 from dgnn_nb.kernels import lanes, threads
 from dgnn_nb.memory import MemoryEncoder
 from dgnn_nb.models.contract import Batch
-from dgnn_nb.models.dgnn import DGNN, DGNNSettings
+from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
 
 # Most items have no user, and the items fill neither a tile nor a part.
 DATA = planted(users=37, items=1101, per_user=5, friends=1).for_training()

@@ -6,7 +6,7 @@ import torch
 
 from dgnn_nb.baselines.han import meta_path_edges
 from dgnn_nb.baselines.kgnn_ls import KGNNLS, KGNNLSSettings
-from dgnn_nb.baselines.knowledge import Triples, knowledge_graph
+from dgnn_nb.baselines.parts.knowledge import Triples, knowledge_graph
 from dgnn_nb.baselines.ripplenet import ripple_sets
 from dgnn_nb.data.dataset import Dataset, text_index
 from dgnn_nb.data.synthetic import planted

@@ -8,8 +8,8 @@ from torch_geometric.metrics import LinkPredHitRatio, LinkPredPrecision, LinkPre
 
 from dgnn_nb.data.dataset import TEST, Dataset, text_index
 from dgnn_nb.evaluation import CUTOFFS, Evaluator
-from dgnn_nb.kernels.ranking import top_k
 from dgnn_nb.models.scorers import DotScorer
+from dgnn_nb.serving.top_k import top_k
 
 
 def random_case(seed, items, one_each=False):

@@ -13,12 +13,12 @@ import dgnn_nb
 from dgnn_nb.data.baskets import Baskets
 from dgnn_nb.data.dataset import TEST, Dataset, text_index
 from dgnn_nb.data.synthetic import planted, toy
-from dgnn_nb.engine.trainer import triples
 from dgnn_nb.evaluation import Evaluator, metrics
 from dgnn_nb.forecasting import bpr_loss
 from dgnn_nb.models.contract import Batch
-from dgnn_nb.models.dgnn import DGNN, DGNNSettings
+from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
 from dgnn_nb.models.scorers import DotScorer
+from dgnn_nb.training.trainer import triples
 
 DATA = planted(users=60, items=80, tastes=4)
 

@@ -8,7 +8,7 @@ import pytest
 
 from dgnn_nb import InputError
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.engine.study import Jobs, seeds_of
+from dgnn_nb.studies.study import Jobs, seeds_of
 
 
 def results(runs):

@@ -15,8 +15,8 @@ import torch
 import dgnn_nb
 from dgnn_nb import InputError
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.engine.runs import claim
-from dgnn_nb.models.dgnn import DGNN
+from dgnn_nb.models.dgnn.model import DGNN
+from dgnn_nb.training.runs import claim
 
 DATA = replace(planted(users=40, items=48, tastes=4), borrowed=("valid",))
 RELEASED = Path(__file__).parent / "fixtures" / "format-1"
@@ -151,7 +151,7 @@ def train_until_killed(folder, threads, pipe):
 
 def test_killed_at_twenty_random_moments(tmp_path):
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
-    slow = ["dgnn_nb.engine.recommender", "dgnn_nb.models.dgnn", "torch_geometric", "pytest"]
+    slow = ["dgnn_nb.serving.recommender", "dgnn_nb.models.dgnn.model", "torch_geometric", "pytest"]
     context.set_forkserver_preload([*slow, "numba.np.arraymath", "scipy.linalg"])
 
     def start(folder):

@@ -12,15 +12,15 @@ from typer.testing import CliRunner
 
 import dgnn_nb
 from dgnn_nb.baselines.popularity import Popularity
+from dgnn_nb.cli.main import app
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.engine import records, workers
-from dgnn_nb.engine.cli import app
-from dgnn_nb.engine.registry import MODELS, model_class, parse_settings
-from dgnn_nb.engine.reproduction import EXPERIMENTS, plan
-from dgnn_nb.engine.study import Jobs, seeds_of
-from dgnn_nb.engine.tables import MAIN
-from dgnn_nb.engine.tuning import choose, search_space
 from dgnn_nb.models.scorers import DotScorer
+from dgnn_nb.studies import records, workers
+from dgnn_nb.studies.reproduction import EXPERIMENTS, plan
+from dgnn_nb.studies.study import Jobs, seeds_of
+from dgnn_nb.studies.tables import MAIN
+from dgnn_nb.studies.tuning import choose, search_space
+from dgnn_nb.training.registry import MODELS, model_class, parse_settings
 
 DATA = planted(users=48, items=64, per_user=9, tastes=4)
 
@@ -32,9 +32,9 @@ def trained(monkeypatch):
 
     def counted(job, data):
         seeds.append(job.seed)
-        return records.carry_out(job, data)
+        return records.run_job(job, data)
 
-    monkeypatch.setattr(workers, "carry_out", counted)
+    monkeypatch.setattr(workers, "run_job", counted)
     return seeds
 
 

@@ -9,7 +9,7 @@ import torch
 
 from dgnn_nb.data.dataset import Dataset, text_index
 from dgnn_nb.models.contract import Batch
-from dgnn_nb.models.dgnn import DGNN, DGNNSettings
+from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
 
 CASE = json.loads((Path(__file__).parent / "fixtures" / "dgnn_case.json").read_text())
 KINDS = {"user": CASE["users"], "item": CASE["items"], "relation": CASE["categories"]}

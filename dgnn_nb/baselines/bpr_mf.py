@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from .propagation import NodeModel, NodeSettings
+from .parts.propagation import NodeModel, NodeSettings
 from ..data.dataset import Dataset
 from ..kernels.sparse import take
 

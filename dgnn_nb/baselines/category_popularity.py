@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from .counting import CountingModel, VoteScorer
+from .parts.counting import CountingModel, VoteScorer
 from ..data.dataset import Dataset, Rows
 from ..graph import item_relations
 from ..models.contract import Settings

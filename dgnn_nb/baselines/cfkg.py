@@ -12,8 +12,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, embedding
 
-from .knowledge import Triples, log_loss
-from .lists import table
+from .parts.knowledge import Triples, log_loss
+from .parts.layers import table
 from ..data.dataset import Dataset
 from ..forecasting import penalty
 from ..models.contract import Batch, Model, Settings

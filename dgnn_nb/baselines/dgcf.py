@@ -12,7 +12,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from .propagation import NodeModel, NodeSettings, joint_graph
+from .parts.propagation import NodeModel, NodeSettings, joint_graph
 from ..data.dataset import Dataset
 from ..kernels.edges import edge_dots, edge_sums
 from ..kernels.sparse import take

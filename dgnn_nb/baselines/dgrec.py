@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, pad
 
-from .lists import Lists, table
+from .parts.layers import Lists, table
 from ..data.dataset import Dataset
 from ..data.splits import ages
 from ..forecasting import penalty

@@ -12,8 +12,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .lists import Lists
-from .propagation import NodeModel, NodeSettings
+from .parts.layers import Lists
+from .parts.propagation import NodeModel, NodeSettings
 from ..data.dataset import Dataset
 from ..kernels.sparse import take
 

@@ -13,8 +13,15 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.utils import softmax
 
-from .knowledge import log_loss
-from .typed import Edges, EdgeType, States, TypedModel, TypedSettings, walk
+from dgnn_nb.baselines.parts.heterogeneous import (
+    Edges,
+    EdgeType,
+    States,
+    TypedModel,
+    TypedSettings,
+    walk,
+)
+from .parts.knowledge import log_loss
 from ..data.dataset import Dataset
 from ..graph import build_graph
 

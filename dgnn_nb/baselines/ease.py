@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from .counting import CountingModel, VoteScorer
+from .parts.counting import CountingModel, VoteScorer
+from ..common.errors import InputError
 from ..data.dataset import Dataset
-from ..messages import InputError
 from ..models.contract import Settings
 from ..models.scorers import Scorer, in_blocks
 

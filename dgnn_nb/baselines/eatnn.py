@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from .lists import Lists, attention_network, table
+from .parts.layers import Lists, attention_network, table
 from ..data.dataset import Dataset, Rows
 from ..kernels.sparse import take
 from ..models.contract import Batch, Model, Settings

@@ -12,7 +12,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
 from ..data.dataset import Dataset
 from ..kernels.sparse import take
 

@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .lists import Lists, table
+from .parts.layers import Lists, table
 from ..data.dataset import Dataset, Rows
 from ..forecasting import bpr_loss, penalty
 from ..kernels.sparse import take

@@ -15,7 +15,14 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import HANConv
 from torch_geometric.utils import add_remaining_self_loops
 
-from .typed import Edges, EdgeType, States, TypedModel, TypedSettings, walk
+from dgnn_nb.baselines.parts.heterogeneous import (
+    Edges,
+    EdgeType,
+    States,
+    TypedModel,
+    TypedSettings,
+    walk,
+)
 from ..data.dataset import Dataset
 from ..graph import build_graph
 

@@ -14,8 +14,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
-from .lists import Lists, table
-from .propagation import NodeModel, NodeSettings
+from .parts.layers import Lists, table
+from .parts.propagation import NodeModel, NodeSettings
 from ..data.dataset import Dataset
 from ..forecasting import penalty
 from ..graph import item_relations

@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import nn
 from torch_geometric.nn import HGTConv
 
-from .typed import Edges, States, TypedModel, TypedSettings
+from .parts.heterogeneous import Edges, States, TypedModel, TypedSettings
 from ..data.dataset import Dataset
 from ..graph import build_graph
 

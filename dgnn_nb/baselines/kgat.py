@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, normalize
 from torch_geometric.utils import softmax
 
-from .knowledge import Decay, Triples, both_ways, by_relation
-from .lists import table
+from .parts.knowledge import Decay, Triples, both_ways, by_relation
+from .parts.layers import table
 from ..data.dataset import Dataset
 from ..forecasting import bpr_loss
 from ..kernels.sparse import Neighbours, distinct, take

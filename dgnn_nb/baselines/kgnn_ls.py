@@ -12,8 +12,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, embedding, nn
 
-from .knowledge import Decay, knowledge_graph, log_loss
-from .lists import table
+from .parts.knowledge import Decay, knowledge_graph, log_loss
+from .parts.layers import table
 from ..data.dataset import Dataset
 from ..models.contract import Batch, Model, Settings
 from ..models.scorers import DotScorer, PairScorer, in_blocks

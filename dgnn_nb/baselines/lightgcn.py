@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from .propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
 from ..data.dataset import Dataset
 from ..kernels.sparse import take
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from .propagation import NodeModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
 from ..data.baskets import Baskets
 from ..data.dataset import Dataset, Rows
 from ..forecasting import bpr_loss

@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from .propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
 from ..data.dataset import Dataset
 from ..kernels.sparse import take
 

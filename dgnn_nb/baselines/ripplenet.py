@@ -12,8 +12,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, embedding, nn
 
-from .knowledge import Decay, Triples, by_relation, knowledge_graph, log_loss
-from .lists import table
+from .parts.knowledge import Decay, Triples, by_relation, knowledge_graph, log_loss
+from .parts.layers import table
 from ..data.dataset import Dataset
 from ..kernels.sparse import distinct
 from ..models.contract import Batch, Model, Settings

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from .counting import CountingModel, VoteScorer
+from .parts.counting import CountingModel, VoteScorer
 from ..models.contract import Settings
 
 # %% ../../nbs/baselines/rp3beta.ipynb #bc574106

@@ -13,8 +13,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from .lists import Lists, attention_network, table
-from .propagation import NodeModel, NodeSettings
+from .parts.layers import Lists, attention_network, table
+from .parts.propagation import NodeModel, NodeSettings
 from ..data.dataset import Dataset
 from ..forecasting import penalty
 from ..kernels.sparse import take

@@ -17,13 +17,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.io import loadmat
 
+from ..common.errors import InputError, unknown
 from .dataset import Dataset, Rows, text_index
 from .download import fetch, sources
 from .layouts import numbered, read_authors, read_kgat
 from .recbole import read_recbole
-from .splits import ages, hold_out, last_of_each, symmetric, table_one
+from .splits import ages, dgnn_paper_split, hold_out, last_of_each, symmetric
 from .synthetic import planted
-from ..messages import InputError, unknown
 
 # %% ../../nbs/data/benchmarks.ipynb #46844b61
 def _crawl(
@@ -57,7 +57,7 @@ def _crawl(
 def _reviews(name: str, rows: Rows, trust: Rows) -> Dataset:
     age = ages(rows[:, 0], -np.arange(len(rows), dtype=float), np.random.default_rng(0))
     times = rows[:, 5].astype(float) + 1 - (age + 0.5) / np.bincount(rows[:, 0])[rows[:, 0]]
-    return table_one(_crawl(name, rows[:, :2], times, trust, category=rows[:, 1:3]))
+    return dgnn_paper_split(_crawl(name, rows[:, :2], times, trust, category=rows[:, 1:3]))
 
 
 def _ciao_raw() -> Dataset:

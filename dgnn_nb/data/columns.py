@@ -10,7 +10,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..messages import InputError
+from ..common.errors import InputError
 
 # %% ../../nbs/data/columns.ipynb #271ebcc3
 _ITEMS = "item iid product sku asin isbn article movie film book artist track song business game"

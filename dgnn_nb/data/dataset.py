@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..messages import InputError
+from ..common.errors import InputError
 
 # %% ../../nbs/data/dataset.ipynb #f9683648
 Rows = NDArray[np.int64]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pooch
 
-from ..messages import InputError
+from ..common.errors import InputError
 
 # %% ../../nbs/data/download.ipynb #593acbfb
 def sources() -> dict[str, dict[str, str]]:

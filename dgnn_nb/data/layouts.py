@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.errors import InputError
 from .dataset import Dataset, Rows, Split, text_index
 from .splits import hold_out, last_of_each, symmetric, with_test
-from ..messages import InputError
 
 # %% ../../nbs/data/layouts.ipynb #ac9ea382
 def numbered(numbers: Iterable[int], kind: str = "") -> pd.Index:

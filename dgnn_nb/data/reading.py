@@ -14,12 +14,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ..common.errors import InputError, log, unknown
 from .columns import Columns
 from .dataset import Dataset, Rows, Split, text_index
 from .splits import hold_out, last_of_each, symmetric, with_test
 from .tables import Source, read_table
 from .values import warn_of_lookalikes
-from ..messages import InputError, log, unknown
 
 # %% ../../nbs/data/reading.ipynb #344596d6
 def _rows(index: pd.Index, column: pd.Series) -> Rows:

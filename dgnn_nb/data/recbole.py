@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..common.errors import InputError
 from .columns import USUAL, plain
 from .dataset import VALID, Dataset, text_index
 from .reading import apart, id_pairs, read_dataset
 from .splits import with_test
 from .tables import read_table
-from ..messages import InputError
 
 # %% ../../nbs/data/recbole.ipynb #7bd426a6
 def _catalogue(path: Path) -> pd.DataFrame:

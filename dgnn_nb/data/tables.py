@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
+from ..common.errors import InputError, log
 from .columns import Columns, Request, match
 from .text import check_size, read_text
 from .values import as_ids, as_numbers, as_times
-from ..messages import InputError, log
 
 # %% ../../nbs/data/tables.ipynb #dee35024
 Source: TypeAlias = pd.DataFrame | str | Path

@@ -24,9 +24,9 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 
+from ..common.errors import InputError, log
 from .columns import Request, is_data, match
 from .values import TEXT
-from ..messages import InputError, log
 
 # %% ../../nbs/data/text.ipynb #81bb4871
 MAX_ROWS, BYTES_A_ROW, MAX_LINE = 200_000_000, 200, 1 << 20

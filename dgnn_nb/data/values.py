@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ..common.errors import InputError, log
 from .dataset import text_index
-from ..messages import InputError, log
 
 # %% ../../nbs/data/values.ipynb #6d032b41
 TEXT = pd.StringDtype("pyarrow")

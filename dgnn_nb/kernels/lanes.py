@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..messages import log
+from ..common.errors import log
 
 # %% ../../nbs/kernels/lanes.ipynb #fd552187
 LANES = 16

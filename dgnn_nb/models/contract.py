@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
+from ..common.errors import InputError
+from ..common.settings import Settings
 from ..data.dataset import Dataset
-from ..messages import InputError
 from .scorers import Scorer
-from ..settings import Settings
 
 # %% ../../nbs/models/contract.ipynb #95c7c615
 class Batch(NamedTuple):
