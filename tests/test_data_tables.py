@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dgnn_nb.common.errors import InputError
-from dgnn_nb.data import text
+from dgnn_nb.data import files as text
 from dgnn_nb.data.tables import read_table
 
 PAIR = ["user", "item"]

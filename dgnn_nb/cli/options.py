@@ -44,6 +44,8 @@ def given(**options: Any) -> dict[str, Any]:
 class DataOptions:
     dataset: Annotated[str | None, Option(help="A benchmark's name, or a folder.")] = None
     interactions: Annotated[Path | None, Option(help="A file of user, item.")] = None
+    items: Annotated[Path | None, Option(help="A file of item, and any attributes.")] = None
+    users: Annotated[Path | None, Option(help="A file of user, and any attributes.")] = None
     social: Annotated[Path | None, Option(help="A file of user, friend.")] = None
     categories: Annotated[Path | None, Option(help="A file of item, category.")] = None
     triples: Annotated[Path | None, Option(help="A file of head, relation, tail.")] = None
@@ -51,7 +53,9 @@ class DataOptions:
     columns: Annotated[list[str] | None, Option(help="ROLE=NAME or ROLE=POSITION; repeatable.")] = (
         None
     )
-    min_rating: Annotated[float | None, Option(help="Drop rows rated lower.")] = None
+    min_rating: Annotated[float | None, Option(help="A lower rating is a dislike.")] = None
+    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y, if it is unclear.")] = None
+    item_relations: Annotated[list[str] | None, Option(help="One whose tails are items.")] = None
     split: Annotated[str | None, Option(help="leave-one-out (the default) or ratio.")] = None
     valid_ratio: Annotated[float | None, Option(help="With --split ratio; 0.1 by default.")] = None
     hold_out_test: Annotated[bool, Option("--hold-out-test", help="Cut a test split too.")] = False
@@ -59,7 +63,7 @@ class DataOptions:
 
     def load(self, optional: bool = False, needs_test: bool = False) -> Any:
         "The data that the options name; None if it is `optional` and they name none."
-        reading = {name: x for name, x in given(**vars(self)).items() if x is not False}
+        reading = {name: x for name, x in given(**vars(self)).items() if x is not False and x != []}
         reading.pop("dataset", None)
         if self.dataset is not None and reading:
             option = next(iter(reading)).replace("_", "-")

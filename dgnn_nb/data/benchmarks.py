@@ -14,11 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.io import loadmat
 
 from ..common.errors import InputError, unknown
-from .dataset import Dataset, Rows, text_index
+from .dataset import Dataset, Floats, Rows, text_index
 from .download import fetch, sources
 from .layouts import numbered, read_authors, read_kgat
 from .recbole import read_recbole
@@ -26,9 +25,7 @@ from .splits import ages, dgnn_paper_split, hold_out, last_of_each, symmetric
 from .synthetic import planted
 
 # %% ../../nbs/data/benchmarks.ipynb #46844b61
-def _crawl(
-    name: str, pairs: Rows, times: NDArray[np.float64] | None, trust: Rows, **kinds: Rows
-) -> Dataset:
+def _crawl(name: str, pairs: Rows, times: Floats | None, trust: Rows, **kinds: Rows) -> Dataset:
     "An unsplit data set. Each of `kinds` is a relation, given as rows of item and value."
     keep = last_of_each(pairs)
     (user, users), (item, items) = (pd.factorize(ids, sort=True) for ids in pairs[keep].T)
@@ -133,7 +130,7 @@ def _read_folder(path: Path) -> Dataset:
     name = path.resolve().name.removesuffix(".zip")
     if path.suffix.lower() == ".zip" or (path / "dataset.pkl").exists():
         return read_authors(path, name)
-    if (path / "train.txt").exists():
+    if any(path.glob("train.txt*")):
         return read_kgat(path, name)
     if any(path.glob("*.inter")):
         return read_recbole(path, name)

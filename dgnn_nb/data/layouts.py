@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError
-from .dataset import Dataset, Rows, Split, text_index
+from ..common.errors import InputError, log
+from .dataset import VALID, Dataset, Rows, Split, text_index
+from .files import unpacked
 from .splits import hold_out, last_of_each, symmetric, with_test
 
 # %% ../../nbs/data/layouts.ipynb #ac9ea382
@@ -121,17 +122,21 @@ def read_authors(path: Path, name: str) -> Dataset:
         raise InputError(f"Can't read {path} in the DGNN authors' layout: {cause}.") from error
 
 # %% ../../nbs/data/layouts.ipynb #9983a031
+def _words(path: Path) -> list[list[str]]:
+    with unpacked(path) as file:
+        return [line.split() for line in file.read().decode("utf-8-sig", "replace").splitlines()]
+
+
 def _numbers(path: Path, width: int | None = None) -> list[list[int]]:
     "The whole numbers on each line that has any."
-    rows = []
-    for n, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if not (words := line.split()):
-            continue
+    rows = {n: words for n, words in enumerate(_words(path), 1) if words}
+    for n, words in rows.items():
         if not all(w.isdecimal() and len(w) < 10 for w in words) or width not in (None, len(words)):
-            want = f"{width or 'only'} row numbers"
-            raise InputError(f"{path}, line {n}: expected {want}, found {line[:40]!r}.")
-        rows.append(list(map(int, words)))
-    return rows
+            found = " ".join(words)[:40]
+            raise InputError(
+                f"{path}, line {n}: expected {width or 'only'} numbers, not {found!r}."
+            )
+    return [list(map(int, words)) for words in rows.values()]
 
 
 def _listed_pairs(path: Path) -> Rows:
@@ -146,8 +151,12 @@ def _listed_ids(path: Path, used: Rows) -> pd.Index:
         if n > 100 * len(used) + 100_000:
             raise InputError(f"{path.parent}: {n - 1:,} is too large to be a row number.")
         return numbered(range(n))
-    lines = [line.split() for line in path.read_text("utf-8-sig", "replace").splitlines()]
-    ids = text_index([words[0] for words in lines if words and words[0] != "org_id"])
+    lines = [words for words in _words(path) if words and words[0] != "org_id"]
+    if all(words[1:] and words[1].isdecimal() for words in lines):
+        lines.sort(key=lambda words: int(words[1]))
+        if lines and int(lines[-1][1]) - int(lines[0][1]) != len(lines) - 1:
+            raise InputError(f"{path} skips or repeats a remap_id.")
+    ids = text_index([words[0] for words in lines])
     if not ids.is_unique:
         raise InputError(f"{path} lists {ids[ids.duplicated()][0]!r} twice.")
     if n > len(ids):
@@ -158,8 +167,9 @@ def _listed_ids(path: Path, used: Rows) -> pd.Index:
 def read_kgat(folder: Path, name: str, paths: dict[str, Path] | None = None) -> Dataset:
     "A folder in KGAT's layout. `paths` names files that lie elsewhere."
 
-    def file(name: str) -> Path:
-        return (paths or {}).get(name, folder / name)
+    def file(*names: str) -> Path:
+        places = [folder / f"{name}{end}" for name in names for end in ("", ".zip", ".gz", ".bz2")]
+        return (paths or {}).get(names[0]) or next(filter(Path.exists, places), places[0])
 
     pairs = _listed_pairs(file("train.txt"))
     if not len(pairs):
@@ -167,6 +177,8 @@ def read_kgat(folder: Path, name: str, paths: dict[str, Path] | None = None) -> 
     pairs = pairs[last_of_each(pairs)]
     items = _listed_ids(file("item_list.txt"), pairs[:, 1])
     triples = _numbers(file("kg_final.txt"), 3) if file("kg_final.txt").exists() else []
+    if not (triples or paths):
+        log.warning("%s has no kg_final.txt, so the data has no facts.", folder)
     facts = pd.DataFrame(triples, columns=range(3)).drop_duplicates().to_numpy(np.int64, copy=True)
     ends = facts[:, ::2]
     other = ends >= len(items)
@@ -183,4 +195,6 @@ def read_kgat(folder: Path, name: str, paths: dict[str, Path] | None = None) -> 
         relations=_listed_ids(file("relation_list.txt"), facts[:, 1]),
         borrowed=("valid",),
     )
+    if (valid := file("valid.txt", "val.txt", "dev.txt")).exists():
+        data = with_test(data.for_training("valid"), _listed_pairs(valid), VALID)
     return with_test(data, _listed_pairs(file("test.txt"))) if file("test.txt").exists() else data

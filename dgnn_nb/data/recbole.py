@@ -7,27 +7,19 @@ __all__ = ['read_recbole']
 
 # %% ../../nbs/data/recbole.ipynb #e51a8749
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
-from .columns import USUAL, plain
 from .dataset import VALID, Dataset, text_index
-from .reading import apart, id_pairs, read_dataset
+from .reading import liked_pairs, read_dataset
+from .side import apart
 from .splits import with_test
 from .tables import read_table
-
-# %% ../../nbs/data/recbole.ipynb #7bd426a6
-def _catalogue(path: Path) -> pd.DataFrame:
-    "A row for each item and category."
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        kinds = [name for name in file.readline().split() if plain(name) in USUAL["category"]]
-    columns = {"category": kinds[0] if kinds else None}
-    table = read_table(path, ["item"], optional=["category", "title"], columns=columns)
-    if kinds and kinds[0].endswith("_seq"):
-        return table.assign(category=table["category"].astype(str).str.split()).explode("category")
-    return table if kinds else table.assign(category="")
 
 # %% ../../nbs/data/recbole.ipynb #a7d871d9
 def _linked(graph: Path, link: Path, items: pd.Index) -> pd.DataFrame:
@@ -57,22 +49,26 @@ def read_recbole(folder: Path, name: str) -> Dataset:
         )
     stem = found[0].name.removesuffix(".inter").removesuffix(".train")
 
-    def file(suffix: str) -> Path | None:
-        return path if (path := folder / f"{stem}.{suffix}").exists() else None
+    def file(*suffixes: str) -> Path | None:
+        return next(filter(Path.exists, (folder / f"{stem}.{one}" for one in suffixes)), None)
 
-    catalogue, triples = _catalogue(path) if (path := file("item")) else None, None
+    valid, test = file("valid.inter", "dev.inter", "val.inter"), file("test.inter")
+    for other in set(folder.glob(f"{stem}.*.inter")) - {found[0], valid, test}:
+        raise InputError(
+            f"{other} is not the train, valid or test part. Rename it or move it away."
+        )
+    options: dict[str, Any] = {"social": file("net"), "items": file("item"), "users": file("user")}
     if graph := file("kg"):
-        tables = [
-            read_table(found[0], ["user", "item"]),
-            *([] if catalogue is None else [catalogue]),
-        ]
-        items = text_index([item for table in tables for item in table["item"].unique()]).unique()
-        triples = _linked(graph, folder / f"{stem}.link", items)
-    sources = found[0], file("net"), catalogue, triples, file("test.inter")
-    if not (valid := file("valid.inter")):
-        return read_dataset(*sources, name=name)
-    data = read_dataset(*sources[:4], split="ratio", valid_ratio=0, name=name)
-    for part, path in enumerate([valid, sources[4]], VALID):
-        if path:
-            data = with_test(data, id_pairs(data, read_table(path, ["user", "item"])), part)
-    return replace(data, borrowed=())
+        tables = (read_table(path, ["item"]) for path in (found[0], file("item")) if path)
+        items = text_index([item for table in tables for item in table["item"].cat.categories])
+        triples = _linked(graph, folder / f"{stem}.link", items.unique())
+        options |= {"triples": triples, "item_relations": triples["relation"].unique()}
+    read = partial(read_dataset, found[0], name=name, **options)
+    if not valid:
+        return read(test=test)
+    data = read(test=valid, split="ratio", valid_ratio=0)
+    data = replace(data, part=np.minimum(data.part, np.uint8(VALID)), borrowed=())
+    if test:
+        table = read_table(test, ["user", "item"], optional=["rating"])
+        data = with_test(data, liked_pairs(data, table, None, False))
+    return data

@@ -6,6 +6,8 @@
 __all__ = ['known_rows', 'choose', 'entity_rows', 'lists_frame']
 
 # %% ../../nbs/serving/queries.ipynb #0636d975
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,11 @@ import pandas as pd
 
 from ..common.errors import InputError, log
 from ..data.columns import MissingColumn
-from ..data.dataset import Dataset, Rows, as_text_ids, rows_of
+from ..data.dataset import Dataset, Rows, as_text_ids, find, rows_of
 from ..data.reading import id_pairs
 from ..data.tables import read_table
 from .cold_start import incidence
+from .filters import matching
 from .ranking import Chosen, Lists
 
 # %% ../../nbs/serving/queries.ipynb #38da0994
@@ -31,15 +34,18 @@ def _keep_known(known: Any, kind: str, example: object, strict: bool) -> None:
 def known_rows(index: pd.Index, ids: Any, kind: str, strict: bool = True) -> Rows:
     "The rows of those `ids` that are in `index`."
     ids = as_text_ids(ids)
-    rows = index.get_indexer(ids).astype(np.int64)
+    rows = find(index, ids)
     _keep_known(rows >= 0, kind, ids[rows.argmin()] if len(ids) else None, strict)
     return rows[rows >= 0]
 
 # %% ../../nbs/serving/queries.ipynb #676f1983
 def _chosen(data: Dataset, given: Any, label: str, by_user: bool) -> Chosen:
     strict = label != "exclusions"
-    if isinstance(given, str) and given not in data.items and Path(given[:200]).is_file():
-        given = Path(given)
+    if isinstance(given, Mapping):
+        raise InputError(f"The {label} must be ids or a table. For attributes, use `where`.")
+    if isinstance(given, str) and given not in data.items:
+        is_path = re.search(r"/|\.[a-z]\w+$", given, re.I) or Path(given[:200]).is_file()
+        given = Path(given) if is_path else given
     if not isinstance(given, pd.DataFrame | Path):
         return known_rows(data.items, given, "item", strict)
     options: dict[str, Any] = {"label": label, "empty_ok": True}
@@ -53,7 +59,7 @@ def _chosen(data: Dataset, given: Any, label: str, by_user: bool) -> Chosen:
         table = read_table(given, ("item",), known=(data.items,), **options)
         return known_rows(data.items, table["item"], "item", strict)
     if not by_user:
-        raise InputError(f"For a new user, the {label} must be items alone, with no user column.")
+        raise InputError(f"Here the {label} must be items alone, with no user column.")
     pairs = id_pairs(data, table)
     known = pairs.min(1) >= 0
     _keep_known(known, "pair", tuple(table.iloc[known.argmin()]) if len(known) else None, strict)
@@ -61,10 +67,11 @@ def _chosen(data: Dataset, given: Any, label: str, by_user: bool) -> Chosen:
 
 
 def choose(
-    data: Dataset, exclude: Any, candidates: Any, by_user: bool = True
+    data: Dataset, exclude: Any, candidates: Any, where: Any = None, by_user: bool = True
 ) -> tuple[list[Chosen], Chosen | None]:
     "The hidden items and the only allowed ones, as `restrict` takes them."
     hidden = [] if exclude is None else [_chosen(data, exclude, "exclusions", by_user)]
+    hidden += [] if where is None else [np.flatnonzero(~matching(data, where))]
     return hidden, None if candidates is None else _chosen(data, candidates, "candidates", by_user)
 
 # %% ../../nbs/serving/queries.ipynb #5e29ea94
@@ -72,8 +79,12 @@ def entity_rows(data: Dataset, facts: Any) -> Rows:
     "The entity row of each of `facts`."
     if not len(data.facts):
         raise InputError(f"A new item needs item facts in the data, and {data.name} has none.")
-    ids = [f"category:{i}" if f"category:{i}" in data.entities else i for i in as_text_ids(facts)]
-    return rows_of(data.items.append(data.entities), ids, "category or entity")
+    prefixes = ["category:", "", *(f"{relation}:" for relation in data.relations)]
+    titles = [f"{name}:" for name, one in data.item_attributes.items() if one.kind == "words"]
+    prefixes.sort(key=titles.__contains__)
+    nodes = data.items.append(data.entities)
+    ids = [next((p + i for p in prefixes if p + i in nodes), i) for i in as_text_ids(facts)]
+    return rows_of(nodes, ids, "category or entity")
 
 # %% ../../nbs/serving/queries.ipynb #8c3da3bc
 def lists_frame(

@@ -75,7 +75,7 @@ class Server:
     def __init__(self, scorer: Scorer, data: Dataset, device: torch.device) -> None:
         self.scorer, self.data, self.device = scorer, data, device
         self.links = Links(data.for_training(*data.borrowed))
-        seen = data.select("train", "valid", *data.borrowed)
+        seen = np.r_[data.select("train", "valid", *data.borrowed), data.dislikes]
         self.seen = incidence(seen, (data.n_users, data.n_items))
         self.is_cold = degrees(self.links.items_of_user) == 0
 

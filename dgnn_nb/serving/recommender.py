@@ -24,6 +24,7 @@ from ..kernels.switch import using_kernels
 from ..models.contract import Model
 from ..models.scorers import Scorer
 from .cold_start import new_item_scores
+from .filters import matching
 from .queries import choose, entity_rows, known_rows, lists_frame
 from .ranking import Server, best_of, item_cosines, restrict
 from ..training.fitting import complete, new_run, restore, resumed
@@ -108,12 +109,17 @@ class Recommender(Fitted):
 
     @as_trained
     def recommend(
-        self, users: Any = None, k: int = 10, exclude: Any = None, candidates: Any = None
+        self,
+        users: Any = None,
+        k: int = 10,
+        exclude: Any = None,
+        candidates: Any = None,
+        where: Any = None,
     ) -> pd.DataFrame:
         "The best `k` unseen items for one user, a list of them, or all."
         data = self.data
         rows = np.arange(data.n_users) if users is None else rows_of(data.users, users, "user")
-        lists = self.server.top(pd.unique(rows), k, *choose(data, exclude, candidates))
+        lists = self.server.top(pd.unique(rows), k, *choose(data, exclude, candidates, where))
         return lists_frame(lists, ("user", data.users), ("item", data.items))
 
     @as_trained
@@ -124,6 +130,7 @@ class Recommender(Fitted):
         k: int = 10,
         exclude: Any = None,
         candidates: Any = None,
+        where: Any = None,
     ) -> pd.DataFrame:
         "The best `k` items for someone who is not in the data, from their items and friends."
         data, one = self.data, np.zeros(1, np.int64)
@@ -131,18 +138,19 @@ class Recommender(Fitted):
             known_rows(data.items, items, "item"),
             known_rows(data.users, friends, "friend"),
         )
-        hidden, only = choose(data, exclude, candidates, by_user=False)
+        hidden, only = choose(data, exclude, candidates, where, by_user=False)
         scores = restrict(self.server.newcomer(own, circle)[None], one, [own, *hidden], only)
         return lists_frame(
             best_of(lambda _: scores, one, data.n_items, k), None, ("item", data.items)
         )
 
     @as_trained
-    def audience(self, facts: Any, k: int = 10) -> pd.DataFrame:
+    def audience(self, facts: Any, k: int = 10, where: Any = None) -> pd.DataFrame:
         "The `k` users likeliest to want a new item, from its categories or other entities."
         rows, one = entity_rows(self.data, facts), np.zeros(1, np.int64)
         scores = new_item_scores(self.scorer, self.server.links, rows, self.device)
-        scores[torch.tensor(self.server.is_cold)] = -torch.inf
+        wanted = matching(self.data, {} if where is None else where, "user")
+        scores[torch.tensor(self.server.is_cold | ~wanted)] = -torch.inf
         lists = best_of(lambda _: scores[None], one, len(scores), k)
         return lists_frame(lists, None, ("user", self.data.users))
 
@@ -159,14 +167,22 @@ class Recommender(Fitted):
         return pd.DataFrame(ids | {"score": self.server.pairs(users, items)})
 
     @as_trained
-    def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
+    def similar_items(
+        self,
+        items: Any,
+        k: int = 10,
+        exclude: Any = None,
+        candidates: Any = None,
+        where: Any = None,
+    ) -> pd.DataFrame:
         "The `k` items nearest to each of `items`, by cosine."
         ids, cosines = self.data.items, item_cosines(self.scorer, self.server.links)
+        hidden, only = choose(self.data, exclude, candidates, where, by_user=False)
 
         def others(rows: Rows) -> torch.Tensor:
             scores = cosines(rows)
             scores[np.arange(len(rows)), rows] = -torch.inf
-            return scores
+            return restrict(scores, rows, hidden, only)
 
         lists = best_of(others, pd.unique(rows_of(ids, items, "item")), len(ids), k)
         return lists_frame(lists, ("item", ids), ("similar", ids))
