@@ -19,6 +19,7 @@ lint: .venv/.installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 
 # Exports and cleans a copy from scratch, so that an orphaned module shows too.
 sync-check: .venv/.installed

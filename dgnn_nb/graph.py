@@ -40,17 +40,17 @@ EDGES = {
 # %% ../nbs/01_graph.ipynb #0d1f8911
 def build_graph(data: Dataset, social: bool = True, facts: bool = True) -> "HeteroData":
     "The collaborative heterogeneous graph of Eq. 1."
-    from torch_geometric.data import HeteroData  # takes seconds, and most models never need it
+    from torch_geometric.data import HeteroData
 
     links, entities = item_relations(data)
-    likes, ties, tags = (torch.tensor(rows) for rows in (data.train.T, data.ties.T, links))
-    ties, tags = ties if social else ties[:, :0], tags if facts else tags[:, :0]
+    likes, ties, item_links = (torch.tensor(rows) for rows in (data.train.T, data.ties.T, links))
+    ties, item_links = ties if social else ties[:, :0], item_links if facts else item_links[:, :0]
 
     graph = HeteroData()
     graph["user"].num_nodes, graph["item"].num_nodes = data.n_users, data.n_items
     graph["relation"].entity = torch.tensor(entities if facts else entities[:0])
     graph["relation"].num_nodes = len(graph["relation"].entity)
-    edges = (ties, likes.flip(0), likes, tags.flip(0), tags)
+    edges = (ties, likes.flip(0), likes, item_links.flip(0), item_links)
     for (source, target), edge_index in zip(EDGES.values(), edges, strict=True):
         graph[source, "to", target].edge_index = edge_index.contiguous()
     return graph

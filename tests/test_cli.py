@@ -116,4 +116,4 @@ def test_the_default_model_answers_without_the_slowest_imports(dgnn):
     dgnn("train --interactions likes.csv --out plus --epochs 1")
     program = "import sys, dgnn_nb; dgnn_nb.load_model('plus').recommend(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert "torch" in loaded and not loaded & {"torch_geometric", "matplotlib"}
+    assert "torch" in loaded and not loaded & {"matplotlib", "optuna"}

@@ -68,7 +68,9 @@ def test_the_unit_of_time_does_not_matter():
     assert torch.equal(all_scores(untrained(other)), all_scores(untrained(TIMED)))
 
 
-def test_blocks_and_runs_do_not_change_scores():
+@pytest.mark.parametrize("large", [0, 10**6], ids=["kernel", "plain"])
+def test_blocks_and_runs_do_not_change_scores(large, monkeypatch):
+    monkeypatch.setattr("dgnn_nb.models.plus.model.LARGE_CATALOGUE", large)
     data = planted(users=130, items=2500, per_user=6).for_training()
     whole, cut = untrained(data), untrained(data, block=7)
     expected = all_scores(whole)

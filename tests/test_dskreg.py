@@ -13,11 +13,13 @@ from dgnn_nb.data.candidates import item_candidates, user_candidates
 from dgnn_nb.data.dataset import Dataset, text_index
 from dgnn_nb.data.synthetic import planted, toy
 from dgnn_nb.graph import EDGES, build_graph, in_degree
-from dgnn_nb.kernels.draws import fused_draws
+from dgnn_nb.kernels.switch import using_kernels
+from dgnn_nb.kernels.top_k import draw_from_rows
 from dgnn_nb.models.contract import Batch
 from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
 from dgnn_nb.models.dskreg.model import DSKReG, DSKReGSettings
-from dgnn_nb.sampling import Sampler, SamplingSettings, masked, soft_top_k
+from dgnn_nb.models.sampler import Sampler
+from dgnn_nb.sampling import GumbelTopK, SamplingSettings
 
 KINDS = ["gumbel", "uniform", "l2", "inner"]
 SMALL = planted(users=48, items=64, per_user=14, tastes=4)
@@ -77,14 +79,16 @@ def test_a_users_candidates_are_training_items():
 def test_the_kernel_is_the_literal_soft_top_k(k, tau):
     torch.manual_seed(k)
     slots = torch.randint(-2, 9, (40, 14))
-    crowded, g = (slots >= 0).sum(1) > k, torch.randn(40, 14).double()
-    logits = torch.randn(40, 14).mul(3).round(decimals=1).double().requires_grad_()  # with ties
-    keys = masked(logits, slots) / tau
-    results = [
-        (a, *torch.autograd.grad((a * g).sum(), logits, retain_graph=True))
-        for a in (fused_draws(keys, crowded, k), soft_top_k(keys, k) * crowded.unsqueeze(1))
-    ]
-    torch.testing.assert_close(*results)
+    logits, g = (3 * torch.randn(40, 14).double() for _ in range(2))
+    logits = logits.masked_fill(slots < 0, -torch.inf).requires_grad_()
+
+    def results(fused):
+        torch.manual_seed(0)
+        with using_kernels(fused):
+            a, best = (draw_from_rows(GumbelTopK(k, tau).train(x), logits) for x in (True, False))
+        return a, best, torch.autograd.grad(a, logits, g)
+
+    torch.testing.assert_close(results(True), results(False))
 
 
 @pytest.mark.parametrize("kind", ["gumbel", "uniform"])
@@ -114,7 +118,7 @@ def by_the_equations(model, u, i):
     e_j, r = model.items[model.neighbour[i][filled]], model.relations[model.relation[i][filled]]
     logits = torch.cat([e_j, r], 1) @ model.for_items.w.flatten()
     item = vector(model.items[i], e_j, logits, r @ e_u)
-    e_j = model.items[model.basket[u][model.basket[u] >= 0]]
+    e_j = model.items[model.history[u][model.history[u] >= 0]]
     return vector(e_u, e_j, e_j @ model.for_users.w[0], e_j @ e_u) @ item
 
 
@@ -135,7 +139,7 @@ def test_the_plain_path_of_other_devices_gives_the_same(monkeypatch):
         return scores, *torch.autograd.grad(model.train().loss(batch), list(model.parameters()))
 
     fused = results()
-    for module in ("sampling", "kernels.slots", "models.dskreg_ranking"):
+    for module in ("kernels.top_k", "kernels.slots", "models.dskreg.ranking"):
         monkeypatch.setattr(f"dgnn_nb.{module}.fits_lanes", lambda x: False)
     torch.testing.assert_close(fused, results(), rtol=1e-3, atol=1e-5)
     assert all(gradient.any() for gradient in fused[1:])
@@ -171,9 +175,9 @@ def test_dgnn_averages_k_true_neighbours(kind, training):
     graph = build_graph(SMALL)
     model = DGNN(SMALL, DGNNSettings(sampler=kind, neighbours=3)).train(training)
     rows = {name: [] for name in graph.node_types}
-    for name, pool in model.current_pools().items():
+    for name, scale in model.draw().items():
         source, target = EDGES[name]
-        weights = pool(torch.eye(graph[source].num_nodes)).detach()
+        weights = model.pools[name](torch.eye(graph[source].num_nodes), scale).detach()
         rows[target].append(weights.clone())
         weights[*graph[source, target].edge_index.flip(0)] = 0
         assert not weights.any()

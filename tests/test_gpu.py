@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from dgnn_nb.data.synthetic import planted
+from dgnn_nb.kernels.switch import using_kernels
 from dgnn_nb.models.contract import Batch
 from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
 from dgnn_nb.training import step as steps
@@ -14,7 +15,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 def build(device="cpu", kind=DGNN):
     torch.manual_seed(0)
-    return kind(DATA, DGNNSettings(fused=False)).double().to(device)
+    return kind(DATA, DGNNSettings()).double().to(device)
 
 
 def batches(device="cpu"):
@@ -72,11 +73,15 @@ def test_a_step_never_reads_a_value_on_the_host(index):
     assert model.embeddings["item"].grad.shape == (96, 16)
 
 
-def test_only_the_unchanged_model_is_recorded():
+def test_only_the_unchanged_model_is_recorded(monkeypatch):
     extended = build()
     extended.dropout = torch.nn.Dropout()
     assert build().replayable
     assert not extended.replayable and not build(kind=type("Sub", (DGNN,), {})).replayable
+    with using_kernels(False):
+        assert not build().replayable
+    monkeypatch.setattr("dgnn_nb.forecasting.bpr_loss", lambda *scores: scores[0].mean())
+    assert not build().replayable
 
 
 @needs_gpu

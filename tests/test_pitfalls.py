@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import dgnn_nb
-from dgnn_nb.data.baskets import Baskets
 from dgnn_nb.data.dataset import TEST, Dataset, text_index
+from dgnn_nb.data.negatives import SortedRows
 from dgnn_nb.data.synthetic import planted, toy
 from dgnn_nb.evaluation import Evaluator, metrics
 from dgnn_nb.forecasting import bpr_loss
@@ -34,7 +34,7 @@ def frame(rows, columns=("user", "item")):
 
 def test_the_negative_sampler_ends_when_a_user_has_every_item():
     data = dataset(2, 3, [[0, 0], [0, 1], [0, 2], [1, 0]], [0] * 4)
-    assert triples(Baskets(data.train, 2, 3))[0].tolist() == [1]
+    assert triples(SortedRows(data.train, 2, 3))[0].tolist() == [1]
     assert dgnn_nb.fit("dgnn", data, epochs=2).recommend()["user"].tolist() == ["1", "1"]
 
 
@@ -96,7 +96,7 @@ def test_only_items_are_ranked_or_drawn():
     facts = frame([[f"i{k % 3}", "r", f"e{k}"] for k in range(7)], ("head", "relation", "tail"))
     data = dgnn_nb.read_dataset(frame([[f"u{k}", f"i{k}"] for k in range(3)]), triples=facts)
     assert data.n_entities == 10
-    assert Baskets(data.train, 3, data.n_items).draw(torch.zeros(999).long()).max() == 2
+    assert SortedRows(data.train, 3, data.n_items).draw_absent(torch.zeros(999).long()).max() == 2
     assert set(dgnn_nb.fit("dgnn", data, epochs=1).recommend()["item"]) == {"i0", "i1", "i2"}
 
 

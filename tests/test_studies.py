@@ -2,7 +2,9 @@
 
 import io
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import papermill
@@ -17,7 +19,7 @@ from dgnn_nb.data.synthetic import planted
 from dgnn_nb.models.scorers import DotScorer
 from dgnn_nb.studies import records, workers
 from dgnn_nb.studies.reproduction import EXPERIMENTS, plan
-from dgnn_nb.studies.study import Jobs, seeds_of
+from dgnn_nb.studies.study import Jobs, Study, seeds_of
 from dgnn_nb.studies.tables import MAIN
 from dgnn_nb.studies.tuning import choose, search_space
 from dgnn_nb.training.registry import MODELS, model_class, parse_settings
@@ -30,9 +32,9 @@ def trained(monkeypatch):
     """The seeds of the jobs that were carried out."""
     seeds = []
 
-    def counted(job, data):
+    def counted(job, data, device):
         seeds.append(job.seed)
-        return records.run_job(job, data)
+        return records.run_job(job, data, device)
 
     monkeypatch.setattr(workers, "run_job", counted)
     return seeds
@@ -60,20 +62,29 @@ def test_an_edited_model_is_run_again(tmp_path, trained, monkeypatch):
         return DotScorer(scorer.all_items(torch.arange(48)) ** 2, torch.eye(self.n_items))
 
     monkeypatch.setattr(Popularity, "scorer", edited)
-    monkeypatch.setattr(records, "fingerprint", records.fingerprint.__wrapped__)
-    with pytest.raises(dgnn_nb.InputError, match="popularity has changed"):
-        Jobs(tmp_path, redraw=True).run(wanted)
+    assert Jobs(tmp_path, redraw=True).run(wanted) == before
     assert Jobs(tmp_path).run(wanted) != before and trained == [0, 0]
+    monkeypatch.setattr(Popularity, "scorer", honest)
+    assert Jobs(tmp_path).run(wanted)["x"][0]["scores"] == before["x"][0]["scores"]
 
 
-def test_the_committed_records_are_those_of_the_present_models():
-    checked = set()
-    for path in (EXPERIMENTS.parents[1] / "reports" / "records").glob("*.*.json"):
-        record = records.read_record(path)
-        job = records.Job(record["model"], record["dataset"], 0, record["settings"])
-        assert records.alike(record["fingerprint"], records.fingerprint_of(job)), path.name
-        checked.add(record["model"])
-    assert {"dgnn", "dskreg", "dgnn-plus"} <= checked
+def test_records_of_format_1_are_drawn_whole_with_their_commit_and_never_reused(tmp_path, trained):
+    shutil.copytree(Path(__file__).parent / "fixtures" / "format-1-records", tmp_path / "records")
+    stored = {(x := json.loads(p.read_text()))["model"]: x for p in tmp_path.glob("records/*")}
+    wanted = {"dgnn": seeds_of("dgnn", "demo", 1, epochs=2), "ease": seeds_of("ease", "demo", 1)}
+    study = Study(tmp_path, "old", redraw=True)
+    assert study.run(wanted) == {model: [record] for model, record in stored.items()}
+    study.table(pd.DataFrame({"a": [1]}), "A caption.")
+    assert "Run at commit 1d52fab." in (tmp_path / "old.md").read_text()
+
+    Jobs(tmp_path).run(wanted)
+    formats = [records.read_record(path)["format"] for path in tmp_path.glob("records/*")]
+    assert trained == [0, 0] and formats == [2, 2]
+
+
+def test_the_committed_records_open_and_name_their_commit():
+    paths = list((EXPERIMENTS.parents[1] / "reports" / "records").glob("*.json"))
+    assert len(paths) > 600 and all(records.read_record(x)["provenance"]["commit"] for x in paths)
 
 
 def test_mistakes_in_a_comparison_surface_before_any_training(tmp_path, trained):
@@ -148,6 +159,7 @@ def test_tune_and_compare_take_own_files(tmp_path):
     pairs = {"user": DATA.users[DATA.pairs[:, 0]], "item": DATA.items[DATA.pairs[:, 1]]}
     pd.DataFrame(pairs).to_csv(tmp_path / "likes.csv", index=False)
     common = ["--interactions", tmp_path / "likes.csv", "--out", tmp_path, "--trials", 2]
+    common += ["--split", "ratio", "--device", "cpu"]
 
     def table(*words):
         result = CliRunner().invoke(app, [str(word) for word in (*words, *common)])

@@ -12,8 +12,8 @@ from pydantic import Field
 from torch import Tensor
 
 from .parts.propagation import NodeModel, NodeSettings
+from ..common.tensors import take
 from ..data.dataset import Dataset
-from ..kernels.sparse import take
 
 # %% ../../nbs/baselines/bpr_mf.ipynb #71b9e841
 class BPRMFSettings(NodeSettings):

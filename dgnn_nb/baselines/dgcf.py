@@ -13,9 +13,9 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from .parts.propagation import NodeModel, NodeSettings, joint_graph
+from ..common.tensors import take
 from ..data.dataset import Dataset
 from ..kernels.edges import edge_dots, edge_sums
-from ..kernels.sparse import take
 from ..models.contract import Batch
 
 # %% ../../nbs/baselines/dgcf.ipynb #cd17bbd5

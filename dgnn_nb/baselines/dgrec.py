@@ -14,11 +14,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, pad
 
-from .parts.layers import Lists, table
+from .parts.layers import as_rows, embedding_table, neighbour_at
+from ..common.tensors import take
 from ..data.dataset import Dataset
+from ..data.sparse_rows import SparseRows
 from ..data.splits import ages
 from ..forecasting import penalty
-from ..kernels.sparse import take
 from ..models.contract import Batch, Model, Settings
 from ..models.scorers import DotScorer
 
@@ -35,17 +36,17 @@ class History(nn.Module):
         order = np.arange(len(data.pairs))
         if data.times is not None:
             order = np.argsort(-ages(data.pairs[:, 0], data.times, np.random.default_rng(0)))
-        self.lists = lists = Lists(data.pairs[order], data.n_users)
-        keys, entry = (lists.owner * data.n_items + lists.member).sort()
+        self.lists = lists = as_rows(data.pairs[order], data.n_users, data.n_items)
+        keys, entry = (lists.row * data.n_items + lists.column).sort()
         self.register_buffer("keys", keys, persistent=False)
-        self.register_buffer("place", entry - lists.start[lists.owner], persistent=False)
+        self.register_buffer("place", entry - lists.offsets[lists.row], persistent=False)
 
     def shuffle(self) -> None:
         "Put each user's items in a random order."
-        owner = self.lists.owner
+        owner = self.lists.row
         entry = (owner * 2**31 + torch.randint_like(owner, 2**31)).argsort(stable=True)
-        self.lists.member = self.keys[entry] % self.n_items
-        self.place = entry.argsort() - self.lists.start[owner]
+        self.lists.column = self.keys[entry] % self.n_items
+        self.place = entry.argsort() - self.lists.offsets[owner]
 
     def place_of(self, users: Tensor, items: Tensor) -> Tensor:
         "Where each of `items` comes in its user's history."
@@ -54,11 +55,11 @@ class History(nn.Module):
     def before(self, users: Tensor, place: Tensor) -> Tensor:
         "The session of each user that ends just before `place`."
         back = torch.arange(-self.length, 0, device=users.device)
-        return self.lists.at(users.unsqueeze(1), place.unsqueeze(1) + back)
+        return neighbour_at(self.lists, users.unsqueeze(1), place.unsqueeze(1) + back)
 
     def latest(self, hidden: Batch | None = None) -> Tensor:
         "Every user's last session, without the targets of a `hidden` batch."
-        size = self.lists.size
+        size = self.lists.degree
         sessions = self.before(torch.arange(len(size), device=size.device), size)
         if hidden is None:
             return sessions
@@ -76,12 +77,12 @@ def listen(own: Tensor, others: Tensor, friends: Tensor) -> Tensor:
     return weights[:, :1] * own + (weights[:, 1:].unsqueeze(2) * circle).sum(1)
 
 # %% ../../nbs/baselines/dgrec.ipynb #ab6ea7fd
-def some_of(lists: Lists, count: int, random: bool) -> Tensor:
+def some_of(lists: SparseRows, count: int, random: bool) -> Tensor:
     "Up to `count` distinct members of every list, [owners, count], padded with -1."
-    span, device = lists.size.clamp(min=count).unsqueeze(1), lists.size.device
+    span, device = lists.degree.clamp(min=count).unsqueeze(1), lists.degree.device
     offset = torch.randint_like(span, 2**62) % span if random else 0
     place = (torch.arange(count, device=device) * span + offset) // count
-    return lists.at(torch.arange(len(span), device=device).unsqueeze(1), place)
+    return neighbour_at(lists, torch.arange(len(span), device=device).unsqueeze(1), place)
 
 # %% ../../nbs/baselines/dgrec.ipynb #bfb6c43a
 def sampled_softmax_loss(users: Tensor, items: Tensor, targets: Tensor, k: int) -> Tensor:
@@ -120,11 +121,17 @@ class DGRec(Model):
     def __init__(self, data: Dataset, settings: DGRecSettings) -> None:
         super().__init__(data, settings)
         d = settings.dim
-        self.lasting, self.items = table(data.n_users, d, 0.5), table(data.n_items, d, 0.5)
+        self.lasting, self.items = (
+            embedding_table(data.n_users, d, 0.5),
+            embedding_table(data.n_items, d, 0.5),
+        )
         self.lstm = nn.LSTM(d, d)
         self.as_friend, self.out = nn.Linear(2 * d, d), nn.Linear(2 * d, d)
         self.layers = nn.ModuleList(nn.Linear(d, d) for _ in range(settings.layers))
-        self.friends, self.history = Lists(data.ties, data.n_users), History(data, settings.session)
+        self.friends, self.history = (
+            as_rows(data.ties, data.n_users, data.n_users),
+            History(data, settings.session),
+        )
         self.shuffled = History(data, settings.session) if data.times is None else None
 
     @classmethod

@@ -12,10 +12,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .parts.layers import Lists
+from .parts.layers import as_rows, mean_over
 from .parts.propagation import NodeModel, NodeSettings
+from ..common.tensors import take
 from ..data.dataset import Dataset
-from ..kernels.sparse import take
 
 # %% ../../nbs/baselines/diffnet.ipynb #690310f2
 class DiffNetSettings(NodeSettings):
@@ -39,11 +39,11 @@ class DiffNet(NodeModel):
         super().__init__(data, settings, data.n_users + data.n_items)
         dim = settings.dim
         self.layers = nn.ModuleList(nn.Linear(2 * dim, dim) for _ in range(settings.layers))
-        self.friends = Lists(data.ties, data.n_users).mean(data.n_users)
-        self.basket = Lists(data.train, data.n_users).mean(data.n_items)
+        self.friends = mean_over(as_rows(data.ties, data.n_users, data.n_users))
+        self.own_items = mean_over(as_rows(data.train, data.n_users, data.n_items))
 
     def states(self, rows: Tensor) -> Tensor:
         h, items = self.embeddings.split([self.n_users, self.n_items])
         for layer in self.layers:
             h = layer(torch.cat([self.friends(h), h], 1)).relu()
-        return take(torch.cat([h + self.basket(items), items]), rows)
+        return take(torch.cat([h + self.own_items(items), items]), rows)

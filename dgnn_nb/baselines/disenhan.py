@@ -107,7 +107,7 @@ class DisenHAN(TypedModel):
         "learning_rate": 0.05,
         "max_steps": 4,
     }
-    ranking_loss = staticmethod(log_loss)
+    pair_loss = staticmethod(log_loss)
 
     def __init__(self, data: Dataset, settings: DisenHANSettings) -> None:
         graph, s = build_graph(data), settings

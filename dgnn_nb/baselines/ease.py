@@ -17,9 +17,10 @@ from torch.nn.functional import embedding_bag
 
 from .parts.counting import CountingModel, VoteScorer
 from ..common.errors import InputError
+from ..common.tensors import in_blocks
 from ..data.dataset import Dataset
+from ..evaluation import Scorer
 from ..models.contract import Settings
-from ..models.scorers import Scorer, in_blocks
 
 # %% ../../nbs/baselines/ease.ipynb #ed709ef1
 def ridge_inverse(rows: csr_array, ridge: float, device: torch.device) -> Tensor:

@@ -13,16 +13,17 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from .parts.layers import Lists, attention_network, table
+from .parts.layers import as_rows, attention_network, embedding_table
+from ..common.tensors import take
 from ..data.dataset import Dataset, Rows
-from ..kernels.sparse import take
+from ..data.sparse_rows import SparseRows
 from ..models.contract import Batch, Model, Settings
 from ..models.scorers import DotScorer
 
 # %% ../../nbs/baselines/eatnn.ipynb #e082d643
-def whole_data_loss(users: Tensor, targets: Tensor, observed: Lists, weight: float) -> Tensor:
+def whole_data_loss(users: Tensor, targets: Tensor, observed: SparseRows, weight: float) -> Tensor:
     "The squared error over all pairs, where one that is not `observed` counts for `weight`."
-    ends = take(users, observed.owner), take(targets, observed.member)
+    ends = take(users, observed.row), take(targets, observed.column)
     scores = torch.linalg.vecdot(*ends)
     everything = ((users.T @ users) * (targets.T @ targets)).sum()
     return (1 - scores).square().sum() + weight * (everything - scores.square().sum())
@@ -33,9 +34,12 @@ class Domain(nn.Module):
 
     def __init__(self, rows: Rows, users: int, targets: int, dim: int) -> None:
         super().__init__()
-        self.own, self.targets = table(users, dim, 0.01), table(targets, dim, 0.01)
+        self.own, self.targets = (
+            embedding_table(users, dim, 0.01),
+            embedding_table(targets, dim, 0.01),
+        )
         self.attention, self.scale = attention_network(dim, dim), nn.Parameter(torch.ones(dim))
-        self.observed = Lists(rows, users)
+        self.observed = as_rows(rows, users, targets)
 
     def forward(self, common: Tensor) -> Tensor:
         share = (self.attention(common) - self.attention(self.own)).sigmoid()
@@ -58,7 +62,7 @@ class EATNN(Model):
 
     def __init__(self, data: Dataset, settings: EATNNSettings) -> None:
         super().__init__(data, settings)
-        self.common = table(data.n_users, settings.dim, 0.01)
+        self.common = embedding_table(data.n_users, settings.dim, 0.01)
         self.items = Domain(data.train, data.n_users, data.n_items, settings.dim)
         self.friends = Domain(data.ties, data.n_users, data.n_users, settings.dim)
 
@@ -73,7 +77,7 @@ class EATNN(Model):
 
     def loss(self, batch: Batch) -> Tensor:
         social = self.settings.social_weight * self.domain_loss(self.friends)
-        return (self.domain_loss(self.items) + social) / len(self.items.observed.owner)
+        return (self.domain_loss(self.items) + social) / len(self.items.observed.row)
 
     def scorer(self) -> DotScorer:
         return DotScorer(self.items(self.common), self.items.targets)

@@ -12,9 +12,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
+from ..common.tensors import take
 from ..data.dataset import Dataset
-from ..kernels.sparse import take
 
 # %% ../../nbs/baselines/gccf.ipynb #79d04d4f
 class GCCFSettings(NodeSettings):
@@ -24,7 +24,7 @@ class GCCFSettings(NodeSettings):
     side: bool = Field(True, description="add social ties and item facts to the graph")
 
 # %% ../../nbs/baselines/gccf.ipynb #8aed15a1
-class GCCF(GraphModel):
+class GCCF(NodeModel):
     "Linear graph convolution with a residual score; uses ties and facts if given."
 
     Settings = GCCFSettings

@@ -13,10 +13,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from .parts.layers import Lists, table
-from ..data.dataset import Dataset, Rows
+from .parts.layers import as_rows, attend, embedding_table
+from ..common.tensors import take
+from ..data.dataset import Dataset
+from ..data.sparse_rows import SparseRows
 from ..forecasting import bpr_loss, penalty
-from ..kernels.sparse import take
 from ..models.contract import Batch, Model, Settings
 from ..models.scorers import PairScorer
 
@@ -24,17 +25,17 @@ from ..models.scorers import PairScorer
 class Aggregation(nn.Module):
     "Each owner's attentive summary of the messages of the members in its list."
 
-    def __init__(self, rows: Rows, owners: int, dim: int) -> None:
+    def __init__(self, rows: SparseRows, dim: int) -> None:
         super().__init__()
-        self.lists, self.out = Lists(rows, owners), nn.Linear(dim, dim)
+        self.rows, self.out = rows, nn.Linear(dim, dim)
         self.key, self.query = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim)
         self.rate = nn.Linear(dim, 1, bias=False)
 
     def forward(self, owners: Tensor, messages: Tensor) -> Tensor:
-        owner, member = self.lists.owner, self.lists.member
+        owner, member = self.rows.row, self.rows.column
         hidden = take(self.key(messages), member)
         hidden = hidden.add_(take(self.query(owners), owner)).relu_()
-        total = self.lists.attend(self.rate(hidden), take(messages, member))
+        total = attend(self.rows, self.rate(hidden), take(messages, member))
         return self.out(total).tanh()
 
 # %% ../../nbs/baselines/graphrec.ipynb #aae0600c
@@ -65,11 +66,11 @@ class GraphRec(Model):
     def __init__(self, data: Dataset, settings: GraphRecSettings) -> None:
         super().__init__(data, settings)
         d = settings.dim
-        self.users, self.items = table(data.n_users, d), table(data.n_items, d)
+        self.users, self.items = embedding_table(data.n_users, d), embedding_table(data.n_items, d)
         self.g_v, self.g_u = perceptron(d, d, d), perceptron(d, d, d)
-        self.over_items = Aggregation(data.train, data.n_users, d)
-        self.over_friends = Aggregation(data.ties, data.n_users, d)
-        self.over_users = Aggregation(data.train[:, ::-1], data.n_items, d)
+        self.over_items = Aggregation(as_rows(data.train, data.n_users, data.n_items), d)
+        self.over_friends = Aggregation(as_rows(data.ties, data.n_users, data.n_users), d)
+        self.over_users = Aggregation(as_rows(data.train[:, ::-1], data.n_items, data.n_users), d)
         self.g_h, self.g_z = perceptron(3 * d, d, 2 * d), perceptron(2 * d, d, 2 * d)
         self.predictor, self.dropout = perceptron(2 * d, d, 1), nn.Dropout(settings.dropout)
 

@@ -14,22 +14,27 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
-from .parts.layers import Lists, table
+from .parts.layers import as_rows, draw_neighbour, embedding_table
 from .parts.propagation import NodeModel, NodeSettings
+from ..common.tensors import take
 from ..data.dataset import Dataset
+from ..data.sparse_rows import SparseRows
 from ..forecasting import penalty
 from ..graph import item_relations
-from ..kernels.sparse import take
 from ..models.contract import Batch
 
 # %% ../../nbs/baselines/herec.ipynb #335b7e89
-def hops_of(data: Dataset) -> dict[str, Lists]:
+def hops_of(data: Dataset) -> dict[str, SparseRows]:
     "The neighbours along each kind of edge that `data` has; UI leads from a user to an item."
     links, entities = item_relations(data)
     rows = {"UU": data.ties, "UI": data.train, "IU": data.train[:, ::-1]}
     rows |= {"IC": links.T, "CI": links[::-1].T}
     sizes = {"U": data.n_users, "I": data.n_items, "C": len(entities)}
-    return {hop: Lists(edges, sizes[hop[0]]) for hop, edges in rows.items() if len(edges)}
+    return {
+        hop: as_rows(edges, sizes[hop[0]], sizes[hop[1]])
+        for hop, edges in rows.items()
+        if len(edges)
+    }
 
 
 META_PATHS: dict[str, list[tuple[str, ...]]] = {
@@ -38,19 +43,19 @@ META_PATHS: dict[str, list[tuple[str, ...]]] = {
 }
 
 # %% ../../nbs/baselines/herec.ipynb #778df34e
-def walk(path: Sequence[Lists], laps: int) -> Tensor:
+def walk(path: Sequence[SparseRows], laps: int) -> Tensor:
     "From every node, where a walker is after each lap of `path`: [nodes, laps], -1 once stuck."
-    here, visits = torch.arange(len(path[0].size), device=path[0].size.device), []
+    here, visits = torch.arange(len(path[0].degree), device=path[0].degree.device), []
     for _ in range(laps):
         for hop in path:
-            here = hop.draw(here)
+            here = draw_neighbour(hop, here)
         visits.append(here)
     return torch.stack(visits, 1)
 
 # %% ../../nbs/baselines/herec.ipynb #b3a5d210
-def skip_gram(path: Sequence[Lists], dim: int, window: int, rounds: int) -> Tensor:
+def skip_gram(path: Sequence[SparseRows], dim: int, window: int, rounds: int) -> Tensor:
     "A unit vector for each node, from walks along `path`; zeros for a node that has no walk."
-    nodes, device, negatives = len(path[0].size), path[0].size.device, 5
+    nodes, device, negatives = len(path[0].degree), path[0].degree.device, 5
     own, context = (nn.Parameter(0.1 * torch.randn(nodes, dim, device=device)) for _ in range(2))
     adam = torch.optim.Adam([own, context], lr=0.1, fused=True)
     walked = torch.zeros(nodes, 1, dtype=torch.bool, device=device)
@@ -115,7 +120,7 @@ class HERec(NodeModel):
             usable = [path for path in META_PATHS[side] if set(path) <= set(hops)]
             self.paths.append([[hops[hop] for hop in path] for path in usable])
             self.fusions.append(Fusion(len(usable), nodes, dim))
-        self.gamma = table(data.n_users + data.n_items, dim, 0.01)
+        self.gamma = embedding_table(data.n_users + data.n_items, dim, 0.01)
 
     @classmethod
     def bytes_needed(cls, data: Dataset, settings: HERecSettings) -> float:

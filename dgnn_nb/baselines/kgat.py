@@ -15,12 +15,13 @@ from torch.nn.functional import dropout, leaky_relu, normalize
 from torch_geometric.utils import softmax
 
 from .parts.knowledge import Decay, Triples, both_ways, by_relation
-from .parts.layers import table
+from .parts.layers import embedding_table
+from ..common.tensors import distinct, in_blocks, take
 from ..data.dataset import Dataset
 from ..forecasting import bpr_loss
-from ..kernels.sparse import Neighbours, distinct, take
+from ..kernels.sparse import NeighbourSum
 from ..models.contract import Batch, Model, Settings
-from ..models.scorers import DotScorer, in_blocks
+from ..models.scorers import DotScorer
 
 # %% ../../nbs/baselines/kgat.ipynb #957c4f57
 def collaborative_graph(data: Dataset) -> Triples:
@@ -37,7 +38,7 @@ class TransR(nn.Module):
     def __init__(self, relations: int, dim: int) -> None:
         super().__init__()
         self.matrices = nn.Parameter(torch.randn(relations, dim, dim) / dim**0.5)
-        self.shifts = table(relations, dim)
+        self.shifts = embedding_table(relations, dim)
 
     def forward(self, x: Tensor, relation: Tensor) -> Tensor:
         "W_r x + e_r, for each row."
@@ -96,7 +97,7 @@ class KGAT(Model):
         super().__init__(data, settings)
         self.decay = Decay(settings.weight_decay, data)
         self.graph, self.first_user = collaborative_graph(data), data.n_entities
-        self.nodes = table(self.graph.nodes, settings.dim, 0.01)
+        self.nodes = embedding_table(self.graph.nodes, settings.dim, 0.01)
         self.transr = TransR(self.graph.relations, settings.dim)
         self.layers = nn.ModuleList(BiInteraction(settings.dim) for _ in range(settings.layers))
         self.gather = self.attend()
@@ -108,15 +109,15 @@ class KGAT(Model):
         return 2 * super().bytes_needed(data, settings) + transr
 
     @torch.no_grad()
-    def attend(self) -> Neighbours:
+    def attend(self) -> NeighbourSum:
         "The sum over neighbours under the present attention."
         g, weights = self.graph, self.transr.attention(self.nodes, self.graph)
-        return Neighbours(torch.stack([g.tail, g.head]), weights, g.nodes, g.nodes)
+        return NeighbourSum(g.head, g.tail, g.shape, weights)
 
     def start_epoch(self, epoch: int) -> None:
         self.gather = self.attend()
 
-    def states(self, gather: Neighbours, rows: Tensor | None = None) -> Tensor:
+    def states(self, gather: NeighbourSum, rows: Tensor | None = None) -> Tensor:
         "The final vectors of the nodes in `rows`, or of all."
 
         def pick(x: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
+from ..common.tensors import take
 from ..data.dataset import Dataset
-from ..kernels.sparse import take
 
 # %% ../../nbs/baselines/lightgcn.ipynb #6f49b7b0
 class LightGCNSettings(NodeSettings):
@@ -21,7 +21,7 @@ class LightGCNSettings(NodeSettings):
     weight_decay: float = Field(0.003, ge=0, description="λ, the penalty on a batch's embeddings")
 
 # %% ../../nbs/baselines/lightgcn.ipynb #f1edeb0b
-class LightGCN(GraphModel):
+class LightGCN(NodeModel):
     "Embeddings averaged over the interaction graph, with no weights or activation."
 
     Settings = LightGCNSettings

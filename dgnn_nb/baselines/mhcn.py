@@ -15,26 +15,24 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
-from ..data.baskets import Baskets
+from ..common.tensors import BLOCK, take
 from ..data.dataset import Dataset, Rows
+from ..data.negatives import SortedRows
 from ..forecasting import bpr_loss
-from ..kernels.sparse import Neighbours, take
+from ..kernels.sparse import NeighbourSum
 from ..models.contract import Batch
-from ..models.scorers import BLOCK
 
 # %% ../../nbs/baselines/mhcn.ipynb #620bfe80
 def in_common(ties: Rows, rows: Rows, users: int, members: int) -> Tensor:
     "For each tie, how many members its two users share, among `rows` of (user, member)."
-    lists, ends = Baskets(rows, users, members), torch.tensor(ties)
-    keys = lists.user * members + lists.item
-    size, order = lists.size[ends].sort(1)
+    lists, ends = SortedRows(rows, users, members), torch.tensor(ties)
+    size, order = lists.degree[ends].sort(1)
     cuts = np.flatnonzero(np.diff(size[:, 0].cumsum(0).numpy() // BLOCK)) + 1
     counts = []
     for block in ends.gather(1, order).tensor_split(cuts.tolist()):
-        tie, member = lists.of(block[:, 0])
-        wanted = block[tie, 1] * members + member
-        found = keys[torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)] == wanted
-        counts.append(torch.bincount(tie[found], minlength=len(block)))
+        fewer = lists.select(block[:, 0])
+        found = lists.contains(block[fewer.row, 1], fewer.column)
+        counts.append(torch.bincount(fewer.row[found], minlength=len(block)))
     return torch.cat(counts).float()
 
 # %% ../../nbs/baselines/mhcn.ipynb #43d4bc21
@@ -46,16 +44,16 @@ class Motifs(nn.Module):
     def __init__(self, data: Dataset) -> None:
         super().__init__()
         n, m = data.n_users, data.n_items
-        ties, pairs = torch.tensor(data.ties.T), torch.tensor(data.train.T)
+        (friend, user), (chooser, item) = torch.tensor(data.ties.T), torch.tensor(data.train.T)
         self.social, self.joint = (
-            Neighbours(ties[:, count > 0], count[count > 0], n, n)
+            NeighbourSum(user[count > 0], friend[count > 0], (n, n), count[count > 0])
             for count in (
                 in_common(data.ties, data.ties, n, n),
                 in_common(data.ties, data.train, n, m),
             )
         )
-        self.to_items = Neighbours(pairs, torch.ones(pairs.shape[1]), n, m)
-        self.to_users = Neighbours(pairs.flip(0), torch.ones(pairs.shape[1]), m, n)
+        self.to_items = NeighbourSum(item, chooser, (m, n))
+        self.to_users = NeighbourSum(chooser, item, (n, m))
         degrees = self.sums(torch.ones(3, n, 1, dtype=torch.float64)).clamp(min=1).float()
         self.register_buffer("degrees", degrees, persistent=False)
 

@@ -13,9 +13,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from .parts.propagation import GraphModel, NodeSettings, joint_graph, normalised
+from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
+from ..common.tensors import take
 from ..data.dataset import Dataset
-from ..kernels.sparse import take
 
 # %% ../../nbs/baselines/ngcf.ipynb #0d0530d9
 class BiInteraction(nn.Module):
@@ -48,7 +48,7 @@ class NGCFSettings(NodeSettings):
     side: bool = Field(True, description="add social ties and item facts to the graph")
 
 # %% ../../nbs/baselines/ngcf.ipynb #786c9231
-class NGCF(GraphModel):
+class NGCF(NodeModel):
     "Graph convolution with a product term between neighbours; uses ties and facts if given."
 
     Settings = NGCFSettings

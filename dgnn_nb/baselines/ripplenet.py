@@ -13,11 +13,11 @@ from pydantic import Field
 from torch import Tensor, embedding, nn
 
 from .parts.knowledge import Decay, Triples, by_relation, knowledge_graph, log_loss
-from .parts.layers import table
+from .parts.layers import embedding_table
+from ..common.tensors import distinct, in_blocks
 from ..data.dataset import Dataset
-from ..kernels.sparse import distinct
 from ..models.contract import Batch, Model, Settings
-from ..models.scorers import PairScorer, in_blocks
+from ..models.scorers import PairScorer
 
 # %% ../../nbs/baselines/ripplenet.ipynb #e94d7581
 def ripple_sets(graph: Triples, pairs: Tensor, hops: int, size: int) -> Tensor:
@@ -88,7 +88,7 @@ class RippleNet(Model):
         super().__init__(data, settings)
         self.decay = Decay(settings.weight_decay, data)
         dim, self.graph = settings.dim, knowledge_graph(data)
-        self.entities = table(data.n_entities, dim)
+        self.entities = embedding_table(data.n_entities, dim)
         self.matrices = nn.Parameter(torch.randn(self.graph.relations, dim, dim) / dim**0.5)
         self.ripples = Ripples(data, self.graph, settings.hops, settings.ripple_size)
 

@@ -13,11 +13,11 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from .parts.layers import Lists, attention_network, table
+from .parts.layers import as_rows, attend, attention_network, embedding_table
 from .parts.propagation import NodeModel, NodeSettings
+from ..common.tensors import take
 from ..data.dataset import Dataset
 from ..forecasting import penalty
-from ..kernels.sparse import take
 from ..models.contract import Batch
 
 # %% ../../nbs/baselines/samn.ipynb #10d5e837
@@ -26,7 +26,7 @@ class AspectMemory(nn.Module):
 
     def __init__(self, dim: int, slots: int) -> None:
         super().__init__()
-        self.keys = table(slots, dim)
+        self.keys = embedding_table(slots, dim)
         self.filters = nn.Parameter(1 + 0.1 * torch.randn(slots, dim))
 
     def forward(self, users: Tensor, user: Tensor, friend: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class SAMN(NodeModel):
         dim = settings.dim
         self.bias = nn.Parameter(torch.zeros(data.n_items, 1))
         self.memory, self.attention = AspectMemory(dim, settings.slots), attention_network(dim, dim)
-        self.friends = Lists(data.ties, data.n_users)
+        self.friends = as_rows(data.ties, data.n_users, data.n_users)
 
     @classmethod
     def bytes_needed(cls, data: Dataset, settings: SAMNSettings) -> float:
@@ -63,8 +63,8 @@ class SAMN(NodeModel):
 
     def states(self, rows: Tensor) -> Tensor:
         users, items = self.embeddings.split([self.n_users, self.n_items])
-        heard = self.memory(users, self.friends.owner, self.friends.member)
-        users = pad(users + self.friends.attend(self.attention(heard), heard), (0, 1), value=1)
+        heard = self.memory(users, self.friends.row, self.friends.column)
+        users = pad(users + attend(self.friends, self.attention(heard), heard), (0, 1), value=1)
         return take(torch.cat([users, torch.cat([items, self.bias], 1)]), rows)
 
     def loss(self, batch: Batch) -> Tensor:

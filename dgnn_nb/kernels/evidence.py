@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .lanes import LANES, Array, as_lanes, kernel, load, total, zeros
+from .lanes import LANES, Array, as_lanes, check_indices, kernel, load, total, zeros
 from .threads import cuts, in_parallel
 
 # %% ../../nbs/kernels/evidence.ipynb #2de17460
@@ -68,8 +68,10 @@ class Evidence:
         self, links: Sequence[Links], ends: int, weight: Tensor, scale: Tensor, state: Tensor
     ) -> None:
         item, end, share = map(torch.cat, zip(*links, strict=True))
-        if len(weight) > KINDS or ((end < 0) | (end >= ends)).any():
-            raise ValueError(f"The kernel takes up to {KINDS} paths, and ends below {ends}.")
+        check_indices(item, len(state), "The links' items")
+        check_indices(end, ends, "The links' ends")
+        if len(weight) > KINDS or not weight.shape == scale.shape == (len(weight), len(state)):
+            raise ValueError(f"The kernel takes gates for up to {KINDS} paths and every item.")
         order, self.ends, self.shape = item.argsort(stable=True), ends, state.shape
         offsets = pad(torch.bincount(item, minlength=len(state)).cumsum(0), (1, 0))
         gates = [pad(g.T, (0, KINDS - len(g))).repeat_interleave(2, 1) for g in (weight, scale)]

@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['LANES', 'Array', 'intrinsic', 'Lanes', 'helper', 'kernel', 'load', 'store', 'entry', 'zeros', 'total', 'if_positive',
-           'product', 'whole_lanes', 'as_lanes', 'fits_lanes', 'agree']
+           'product', 'whole_lanes', 'as_lanes', 'fits_lanes', 'check_indices']
 
 # %% ../../nbs/kernels/lanes.ipynb #d797b2e3
+import hashlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..common.errors import log
+from ..common.source import IMPORTED
 
 # %% ../../nbs/kernels/lanes.ipynb #fd552187
 LANES = 16
@@ -43,6 +44,12 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(number, LANES))
 
 # %% ../../nbs/kernels/lanes.ipynb #c7185f51
+_FOLDER = "".join(
+    text for module, text in sorted(IMPORTED.items()) if module.startswith("kernels.")
+)
+_VERSION = hashlib.sha256(_FOLDER.encode()).hexdigest()[:12]
+
+
 def _compiled(function: Callable[..., None], **options: bool) -> Any:
     lean: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False, **options}
     return numba.jit(error_model="numpy", **lean)(function)
@@ -55,6 +62,7 @@ def helper(function: Callable[..., None]) -> Any:
 
 def kernel(function: Callable[..., None]) -> Any:
     "Compile `function` at its first call, and cache the result if there is somewhere to put it."
+    function.__qualname__ += f"_{_VERSION}"
     try:
         return _compiled(function, nogil=True, cache=True)
     except RuntimeError:
@@ -192,10 +200,11 @@ def fits_lanes(x: Tensor) -> bool:
     "Whether the kernels can read `x`: they know single and double precision, on the CPU."
     return x.is_cpu and x.dtype in (torch.float32, torch.float64)
 
-# %% ../../nbs/kernels/lanes.ipynb #83e92995
-def agree(fused: Tensor, plain: Tensor, what: str) -> bool:
-    "Whether a kernel's result is that of the definition. If not, this also says so."
-    if (fused - plain).norm() > 1e-3 * plain.norm():
-        log.warning(f"The {what} differs from its fused kernel, so it runs without the kernel.")
-        return False
-    return True
+# %% ../../nbs/kernels/lanes.ipynb #238cfc2b
+def check_indices(indices: Tensor, size: int, what: str, lowest: int = 0) -> None:
+    "Refuse any of `indices` that is not among `size` rows."
+    values = indices.numpy()
+    if indices.dtype != torch.long or (
+        values.size and not lowest <= values.min() <= values.max() < size
+    ):
+        raise IndexError(f"{what} must be whole numbers from {lowest} to {size - 1}.")

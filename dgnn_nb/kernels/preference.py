@@ -16,6 +16,7 @@ from dgnn_nb.kernels.lanes import (
     LANES,
     Array,
     as_lanes,
+    check_indices,
     entry,
     if_positive,
     kernel,
@@ -71,6 +72,14 @@ def _scores(out: Array, items: Array, users: Array, care: Array, g: Groups, alph
 # %% ../../nbs/kernels/preference.ipynb #0b89aed1
 def write_scores(out: Tensor, items: Tensor, users: Tensor, care: Tensor, groups: Groups) -> None:
     "Fill the columns `items` of `out` [b, items], from ê_u [b, d] and x [b, relations]."
+    (n, d), size = groups.centre.shape, len(groups.relation)
+    check_indices(items, n, "Items")
+    check_indices(groups.offsets, size + 1, "Offsets")
+    check_indices(groups.relation, care.shape[1], "Relations")
+    check_indices(groups.offsets.diff(), care.shape[1] + 1, "An item's numbers of groups")
+    shapes = [x.shape for x in (out, users, groups.offsets, groups.count, groups.message)]
+    if shapes != [(len(care), n), (len(care), d), (n + 1,), (size,), (size, d)]:
+        raise ValueError("The scores, the users and the groups do not fit together.")
     shared = as_lanes(users.T), as_lanes(care.T), Groups(*(x.numpy() for x in groups))
     bounds = cuts(len(items), 2048, most=1024)
 

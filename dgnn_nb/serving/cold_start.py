@@ -16,9 +16,11 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from ..common.errors import InputError
+from ..common.tensors import in_blocks
 from ..data.dataset import Dataset, Rows
+from ..evaluation import Scorer
 from ..graph import item_relations
-from ..models.scorers import DotScorer, Scorer, in_blocks
+from ..models.scorers import DotScorer
 
 # %% ../../nbs/serving/cold_start.ipynb #3d4107fc
 def incidence(places: Rows, shape: tuple[int, int]) -> csr_array:

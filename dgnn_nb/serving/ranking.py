@@ -18,8 +18,9 @@ from torch.nn.functional import normalize
 
 from ..common.errors import InputError
 from ..common.limits import require_memory
+from ..common.tensors import rows_per_block
 from ..data.dataset import Dataset, Rows
-from ..models.scorers import Scorer, rows_per_block
+from ..evaluation import Scorer
 from .cold_start import Links, degrees, incidence, newcomer_scores, row_of
 from .top_k import top_k
 

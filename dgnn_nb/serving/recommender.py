@@ -19,10 +19,9 @@ import torch
 from ..common.errors import InputError, log, unknown
 from ..data.dataset import Dataset, Protocol, Rows, Split, rows_of
 from ..data.tables import Source, read_table
-from ..evaluation import Evaluator
+from ..evaluation import Evaluator, Scorer
 from ..kernels.switch import using_kernels
 from ..models.contract import Model
-from ..models.scorers import Scorer
 from .cold_start import new_item_scores
 from .queries import choose, entity_rows, known_rows, lists_frame
 from .ranking import Server, best_of, item_cosines, restrict

@@ -21,11 +21,10 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..common.errors import log, unknown
-from ..data.baskets import Baskets
 from ..data.dataset import Dataset, Protocol
-from ..evaluation import METRICS, Evaluator
+from ..data.negatives import SortedRows
+from ..evaluation import METRICS, Evaluator, Scorer
 from ..models.contract import Batch, Model, Settings
-from ..models.scorers import Scorer
 from .step import Step
 
 # %% ../../nbs/training/trainer.ipynb #54f628ae
@@ -84,17 +83,17 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(choices[str(name)])
 
 # %% ../../nbs/training/trainer.ipynb #0833e0aa
-def triples(baskets: Baskets) -> Tensor:
+def triples(user_items: SortedRows) -> Tensor:
     "One epoch's shuffled (user, positive, negative), as [3, n]."
-    usable = baskets.size[baskets.user] < baskets.n_items
-    user, positive = baskets.user[usable], baskets.item[usable]
+    usable = user_items.degree[user_items.row] < user_items.shape[1]
+    user, positive = user_items.row[usable], user_items.column[usable]
     order = torch.randperm(len(user), device=user.device)
-    return torch.stack([user, positive, baskets.draw(user)]).index_select(1, order)
+    return torch.stack([user, positive, user_items.draw_absent(user)]).index_select(1, order)
 
 
-def run_epoch(step: Step, baskets: Baskets, batch_size: int) -> float:
+def run_epoch(step: Step, user_items: SortedRows, batch_size: int) -> float:
     "Train on every interaction once, and return the mean loss."
-    epoch = triples(baskets)
+    epoch = triples(user_items)
     if not epoch.shape[1]:
         return 0.0
     total = sum(step(Batch(*batch)) * batch.shape[1] for batch in epoch.split(batch_size, dim=1))
@@ -140,7 +139,7 @@ def train(
     model: Model, data: Dataset, training: Training, seed: int, device: torch.device, done: Progress
 ) -> Iterator[None]:
     "Train `model` from where `done` left off. Updates `done`, and yields, after every epoch."
-    baskets = Baskets(data.train, data.n_users, data.n_items, device)
+    user_items = SortedRows(data.train, data.n_users, data.n_items).to(device)
     validate: Callable[[Scorer], dict[str, float]] | None = None
     if len(data.select("valid")):
         protocol = training.protocol or data.protocol
@@ -156,7 +155,7 @@ def train(
             with seeded(seed, epoch, device):
                 model.train().start_epoch(epoch)
                 step.set_rate(training.learning_rate * training.rate_decay ** (epoch - 1))
-                loss = run_epoch(step, baskets, training.batch_for(len(data.train)))
+                loss = run_epoch(step, user_items, training.batch_for(len(data.train)))
         row = {"epoch": epoch, "train_seconds": time.perf_counter() - start, "loss": loss}
         weights = _copy(model.state_dict())
         if not (math.isfinite(loss) and all(x.sum().isfinite() for x in weights.values())):

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from ...data.baskets import Baskets
+from ...common.tensors import in_blocks
 from ...data.dataset import Dataset, Rows
-from ...kernels.sparse import Neighbours
+from ...data.negatives import SortedRows
+from ...evaluation import Scorer
 from ...models.contract import Model, Settings
-from ...models.scorers import Scorer, in_blocks
 
 # %% ../../../nbs/baselines/parts/counting.ipynb #c539e269
 class CountingModel(Model):
@@ -49,19 +49,19 @@ class VoteScorer(Scorer):
         self, weights: Callable[[Tensor], Tensor], links: Rows, scale: Tensor, voters: int
     ) -> None:
         self.weights, self.scale, self.n_voters = weights, scale, voters
-        self.voters = Baskets(links, len(scale), voters, scale.device)
-        item, voter = self.voters.user, self.voters.item
-        self.tally = Neighbours(torch.stack([voter, item]), scale[item], voters, len(scale))
+        self.voters = SortedRows(links, len(scale), voters).to(scale.device)
+        self.tally = self.voters.replace(weight=scale[self.voters.row])
 
     def all_items(self, users: Tensor) -> Tensor:
-        return in_blocks(lambda u: self.tally(self.weights(u).T).T, self.n_voters, users)
+        return in_blocks(
+            lambda u: self.tally(self.weights(u).T.contiguous()).T, self.n_voters, users
+        )
 
     def pairs(self, users: Tensor, items: Tensor) -> Tensor:
         def block(users: Tensor, items: Tensor) -> Tensor:
-            pair, voter = self.voters.of(items.flatten())
-            votes = self.weights(users)[pair // items.shape[1], voter]
-            sums = votes.new_zeros(items.numel()).index_add_(0, pair, votes)
-            return sums.view_as(items) * self.scale[items]
+            voters = self.voters.select(items.flatten())
+            votes = self.weights(users)[voters.row // items.shape[1], voters.column]
+            return voters.replace(weight=votes).total().view_as(items) * self.scale[items]
 
-        most_votes = int(self.voters.size[items].sum(1).max())
+        most_votes = int(self.voters.degree[items].sum(1).max())
         return in_blocks(block, self.n_voters + most_votes, users, items)

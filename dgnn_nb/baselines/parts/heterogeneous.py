@@ -13,10 +13,10 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from .knowledge import Triples
-from .layers import table
+from .layers import embedding_table
+from ...common.tensors import take
 from ...data.dataset import Dataset
 from ...forecasting import bpr_loss, penalty
-from ...kernels.sparse import take
 from ...models.contract import Batch, Model, Settings
 from ...models.scorers import DotScorer
 
@@ -67,12 +67,12 @@ States = dict[str, Tensor]
 class TypedModel(Model):
     "An embedding for each node of each kind, and a dot product of final states."
 
-    ranking_loss = staticmethod(bpr_loss)
+    pair_loss = staticmethod(bpr_loss)
 
     def __init__(self, data: Dataset, settings: Any, sizes: dict[str, int]) -> None:
         super().__init__(data, settings)
         self.embeddings = nn.ParameterDict(
-            {kind: table(n, settings.dim) for kind, n in sizes.items() if n}
+            {kind: embedding_table(n, settings.dim) for kind, n in sizes.items() if n}
         )
 
     def propagate(self, x: States) -> States:
@@ -89,7 +89,7 @@ class TypedModel(Model):
 
         user, items = rows(self.states())
         decay = self.settings.weight_decay * penalty(*rows(dict(self.embeddings)))
-        return self.ranking_loss(*(user * items).sum(2)) + decay
+        return self.pair_loss(*(user * items).sum(2)) + decay
 
     def scorer(self) -> DotScorer:
         states = self.states()

@@ -6,11 +6,15 @@
 __all__ = ['both_ways', 'Triples', 'knowledge_graph', 'by_relation', 'log_loss', 'Decay']
 
 # %% ../../../nbs/baselines/parts/knowledge.ipynb #b3bbc38c
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
+from ...common.tensors import register_data
 from ...data.dataset import Dataset
+from ...data.sparse_rows import SparseRows
 
 # %% ../../../nbs/baselines/parts/knowledge.ipynb #d0206de3
 def both_ways(triples: Tensor, relations: int) -> Tensor:
@@ -19,24 +23,21 @@ def both_ways(triples: Tensor, relations: int) -> Tensor:
     return torch.cat([triples, torch.stack([tail, relation + relations, head])], 1)
 
 # %% ../../../nbs/baselines/parts/knowledge.ipynb #58712b29
-class Triples(nn.Module):
-    "Triples [3, n] over so many `nodes` and `relations`, sorted by head and then relation."
+class Triples(SparseRows):
+    "Triples [3, n] over so many `nodes` and `relations`: a row for each head, sorted by relation."
 
-    head: Tensor
+    head: Any = SparseRows.row
+    tail: Any = property(lambda self: self.column)
     relation: Tensor
-    tail: Tensor
-    degree: Tensor
 
-    def __init__(self, triples: Tensor, nodes: int, relations: int) -> None:
-        super().__init__()
-        self.nodes, self.relations = nodes, relations + 1
+    def __init__(self, triples: Tensor, nodes: int, relations: int, tails: int = 0) -> None:
         alone = (torch.bincount(triples[0], minlength=nodes) == 0).nonzero().flatten()
         loops = torch.stack([alone, torch.full_like(alone, relations), alone])
         rows = torch.cat([triples, loops], 1)
-        rows = rows[:, (rows[0] * self.relations + rows[1]).argsort(stable=True)]
-        columns = (*rows, torch.bincount(rows[0]))
-        for name, column in zip(("head", "relation", "tail", "degree"), columns, strict=True):
-            self.register_buffer(name, column, persistent=False)
+        head, relation, tail = rows[:, rows[1].argsort(stable=True)]
+        super().__init__(head, tail, (nodes, tails or nodes))
+        self.nodes, self.relations = nodes, relations + 1
+        register_data(self, relation=relation[self.edge])
 
     def draw(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
         "Heads, relations and tails of `n` uniform triples."
@@ -51,7 +52,7 @@ class Triples(nn.Module):
         shift = torch.randint_like(n, 2**62) % n
         place = last - n + (torch.arange(k, device=n.device) * n + shift) // k
         entry = torch.searchsorted(ends, place, right=True)
-        return self.degree.cumsum(0)[node[entry]] - (ends[entry] - place)
+        return self.offsets[node[entry] + 1] - (ends[entry] - place)
 
     def around(self, node: Tensor, k: int) -> Tensor:
         "Rows [nodes, k] of triples that start at each `node`."

@@ -12,7 +12,6 @@ from torch.nn.functional import embedding_bag, pad
 
 from ...kernels.lanes import fits_lanes
 from ...kernels.preference import Groups, write_scores
-from ...kernels.slots import slot_sums
 from ..scorers import PairScorer
 from ...sampling import Aggregator, masked
 
@@ -40,7 +39,8 @@ def seen_by(logits: Tensor, items: Tensor, groups: Groups, width: int) -> Tensor
     slots = slots.where(slots < groups.offsets[items + 1].unsqueeze(2), -1)
     scores = logits.gather(1, groups.relation[slots].flatten(1)).view_as(slots)
     alpha = masked(scores + groups.count[slots].log(), slots).softmax(2)
-    mixed = slot_sums(alpha.flatten(0, 1), groups.message, slots.flatten(0, 1))
+    rows, weights = slots.clamp(min=0).flatten(0, 1), (alpha * (slots >= 0)).flatten(0, 1)
+    mixed = embedding_bag(rows, groups.message, mode="sum", per_sample_weights=weights)
     return (centre + mixed.view_as(centre)).tanh()
 
 # %% ../../../nbs/models/dskreg/ranking.ipynb #cc04f727

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...kernels.sparse import Neighbours
-from .histories import PERIODS, Graph, Histories, View, keep
+from ...common.tensors import register_data
+from ...kernels.sparse import NeighbourSum
+from .histories import PERIODS, Graph, Histories, View, spread
 
 # %% ../../../nbs/models/plus/paths.ipynb #da882151
 class Path(NamedTuple):
@@ -27,8 +28,10 @@ PATHS = {
     "friends": Path("user", ("ties",), "friends"),
     "circle": Path("user", ("ties",), "friends of friends"),
     "recent": Path("user", ("times",), "users with the same recent items"),
-    "facts": Path("tag", ("facts",), "facts shared with the user's items"),
-    "recent facts": Path("tag", ("facts", "times"), "facts shared with the user's recent items"),
+    "facts": Path("relation", ("facts",), "facts shared with the user's items"),
+    "recent facts": Path(
+        "relation", ("facts", "times"), "facts shared with the user's recent items"
+    ),
     "trend": Path("period", ("times",), "popular when the user was last active"),
 }
 
@@ -43,10 +46,10 @@ class Walker(nn.Module):
         self.names = names
         common = graph.users_of.degree[graph.item] > 1
         items, place = graph.item[common].unique(return_inverse=True)
-        edges, ones = torch.stack([graph.user[common], place]), torch.ones(len(place))
-        self.to_items = Neighbours(edges, ones, graph.n_users, len(items))
-        self.to_users = Neighbours(edges.flip(0), ones, len(items), graph.n_users)
-        keep(self, items=items)
+        users = graph.user[common]
+        self.to_items = NeighbourSum(place, users, (len(items), graph.n_users))
+        self.to_users = NeighbourSum(users, place, (graph.n_users, len(items)))
+        register_data(self, items=items)
 
     def forward(self, graph: Graph, view: View, who: Histories) -> dict[str, Tensor]:
         "x for each kind, [ends, users]."
@@ -75,37 +78,39 @@ def arrive(x: Tensor, degree: Tensor, power: float, who: Histories) -> Tensor:
 
 
 def through_items(graph: Graph, view: View, who: Histories, weights: Tensor) -> dict[str, Tensor]:
-    damping = view.item_degree[who.items.node].clamp(min=1).rsqrt().unsqueeze(1)
-    reached = graph.users_of.spread(who.items, weights * damping).unbind(1)
+    damping = view.item_degree[who.items.column].clamp(min=1).rsqrt().unsqueeze(1)
+    reached = spread(who.items, weights * damping, graph.users_of).unbind(1)
     kinds = zip(("shared", "recent"), reached, strict=False)
     return {name: arrive(x, view.user_degree, 0.5, who) for name, x in kinds}
 
 
 def through_friends(graph: Graph, view: View, who: Histories) -> dict[str, Tensor]:
     friends, f = who.friends, graph.friends_of.degree
-    near = friends.weight.new_zeros(graph.n_users, len(friends.offsets) - 1)
-    near[friends.node, friends.row] = friends.weight
-    damped = friends.weight * f[friends.node].clamp(min=1).rsqrt()
-    far, busy = graph.friends_of.spread(friends, damped.unsqueeze(1))[:, 0], view.user_degree * f
+    near = friends.weight.new_zeros(graph.n_users, friends.shape[0])
+    near[friends.column, friends.row] = friends.weight
+    damped = friends.weight * f[friends.column].clamp(min=1).rsqrt()
+    far, busy = spread(friends, damped.unsqueeze(1), graph.friends_of)[:, 0], view.user_degree * f
     return {"friends": arrive(near, busy, 0.25, who), "circle": arrive(far, busy, 0.5, who)}
 
 # %% ../../../nbs/models/plus/paths.ipynb #1f685904
 def through_facts(graph: Graph, view: View, who: Histories, weights: Tensor) -> dict[str, Tensor]:
-    damping = (graph.tag_size > 1) / (view.tag_mass + 10)
-    reached = (graph.tags_of.spread(who.items, weights) * damping.view(-1, 1, 1)).unbind(1)
+    damping = (graph.relation_size > 1) / (view.relation_mass + 10)
+    reached = (spread(who.items, weights, graph.relations_of) * damping.view(-1, 1, 1)).unbind(1)
     return dict(zip(("facts", "recent facts"), reached, strict=False))
 
 
 def through_time(who: Histories) -> Tensor:
     periods = torch.arange(PERIODS, device=who.period.device)
     blur = 0.6 ** (periods.unsqueeze(1) - periods).abs()
-    latest = who.items._replace(node=who.period, weight=who.items.weight * who.recency**3)
-    return latest.sum(blur).T
+    latest = who.items.replace(
+        (who.items.shape[0], PERIODS), column=who.period, weight=who.items.weight * who.recency**3
+    )
+    return latest(blur).T
 
 # %% ../../../nbs/models/plus/paths.ipynb #0edec8e2
 def as_lifts(view: View, x: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     "Each kind's weights on the scale of lifts, and its total for each user before the scaling."
-    sizes = {"user": view.user_degree, "tag": view.tag_mass, "period": view.period_size}
+    sizes = {"user": view.user_degree, "relation": view.relation_mass, "period": view.period_size}
     scaled, totals = {}, {}
     for name, weights in x.items():
         size = sizes[PATHS[name].end]

@@ -6,15 +6,16 @@
 __all__ = ['HALF_TRUST', 'Starts', 'degree_features', 'Towers']
 
 # %% ../../../nbs/models/plus/towers.ipynb #b6d38c50
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from ...aggregation import MemoryNetwork
-from ...kernels.sparse import Neighbours, take
-from .histories import Bags, Graph, Histories, View
+from ...common.tensors import take
+from ...data.sparse_rows import SparseRows
+from ...kernels.memory_network import is_fusable, update
+from ...kernels.sparse import NeighbourSum
+from .histories import Graph, Histories, View
 
 # %% ../../../nbs/models/plus/towers.ipynb #95d0f1a8
 def degree_features(degree: Tensor) -> Tensor:
@@ -33,42 +34,47 @@ class Towers(nn.Module):
     def __init__(self, graph: Graph, dim: int, units: int, memory: bool, drop: float) -> None:
         super().__init__()
         self.item = nn.Parameter(0.1 * torch.randn(graph.n_items, dim))
-        self.tag = nn.Parameter(0.1 * torch.randn(graph.n_tags, dim))
+        self.tag = nn.Parameter(0.1 * torch.randn(graph.n_relation_nodes, dim))
         self.item_degree, self.user_degree = nn.Linear(2, dim, False), nn.Linear(2, dim, False)
         self.network, self.drop = MemoryNetwork(dim, units, 1, memory), drop
         for name, weight in self.network.named_parameters():
             if memory and name.endswith("units"):
                 weight.data /= dim**0.5  # so that a message is no larger than its source
-        likes, tags = torch.stack([graph.item, graph.user]), graph.tags.flip(0)
-        shares = 1 / graph.items_of.degree[likes[1]], 1 / graph.tags_of.degree[tags[1]]
-        self.mean_item = Neighbours(likes, shares[0], graph.n_items, graph.n_users)
-        self.mean_tag = Neighbours(tags, shares[1], graph.n_tags, graph.n_items)
+        user, (item, node) = graph.user, graph.item_relations
+        self.mean_item = NeighbourSum(
+            user, graph.item, graph.items_of.shape, 1 / graph.items_of.degree[user]
+        )
+        self.mean_relation = NeighbourSum(
+            item, node, graph.relations_of.shape, 1 / graph.relations_of.degree[item]
+        )
 
     def starts(self, view: View, who: Histories | None = None) -> Starts:
         "The starting states. `who` names the users that have hidden items."
         d, slope = view.item_degree, 0.3 * self.item_degree.weight.T
-        items = self.mean_tag(self.tag).addmm(degree_features(d), slope)
+        items = self.mean_relation(self.tag).addmm(degree_features(d), slope)
         items = items.addcmul_(self.item, (d / (d + HALF_TRUST)).unsqueeze(1))
         users = self.mean_item(items)
         if who is not None:
-            users = users.index_copy(0, who.users, who.items.shares().sum(items))
+            users = users.index_copy(0, who.users, who.items.normalised()(items))
         return items, users
 
     def finish(self, h: Tensor, **pooled: Tensor) -> Tensor:
-        layer: Any = self.network.layers[0]
-        states = self.network.norm(torch.cat([h, layer.update(h, pooled)], 1))
+        layer = self.network.layers[0]
+        states = self.network.norm(torch.cat([h, update(layer, h, pooled, is_fusable(layer))], 1))
         return dropout(states, self.drop, self.training)
 
-    def of_items(self, starts: Starts, items: Tensor, users: Bags, tags: Bags) -> Tensor:
-        fans, facts = users.sum(starts[1]), tags.shares().sum(self.tag)
-        return self.finish(take(starts[0], items), user_to_item=fans, relation_to_item=facts)
+    def of_items(
+        self, starts: Starts, items: Tensor, users: SparseRows, item_links: SparseRows
+    ) -> Tensor:
+        item_users, facts = users(starts[1]), item_links.normalised()(self.tag)
+        return self.finish(take(starts[0], items), user_to_item=item_users, relation_to_item=facts)
 
     def of_users(self, starts: Starts, who: Histories) -> Tensor:
         counts = torch.stack([who.items.total(), who.friends.total()], 1).detach()
-        recent = who.items._replace(weight=who.items.weight * who.recency)
+        recent = who.items.replace(weight=who.items.weight * who.recency)
         own, lately, friends = (
-            bags.shares().sum(h)
-            for bags, h in ((who.items, starts[0]), (recent, starts[0]), (who.friends, starts[1]))
+            rows.normalised()(h)
+            for rows, h in ((who.items, starts[0]), (recent, starts[0]), (who.friends, starts[1]))
         )
         h = own + 0.3 * self.user_degree(counts.log1p() - 2)
         return self.finish(h, item_to_user=lately, user_to_user=friends)
