@@ -1,5 +1,7 @@
 """The fused CPU kernels against the chapters' readable form."""
 
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +12,7 @@ import dgnn_nb
 from dgnn_nb import forecasting
 from dgnn_nb.aggregation import MemoryLayer
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.kernels import evidence, lanes, memory_network, preference, switch, threads
+from dgnn_nb.kernels import evidence, lanes, memory_network, preference, switch
 from dgnn_nb.kernels.edges import edge_sums
 from dgnn_nb.kernels.slots import FusedAggregator
 from dgnn_nb.kernels.sparse import NeighbourSum
@@ -95,14 +97,30 @@ def test_gradients_reach_the_pooled_neighbours(edges):
     torch.testing.assert_close(update(True, edges), update(False, edges))
 
 
-@pytest.mark.parametrize("openmp", [True, False])
-def test_same_bits_on_any_number_of_threads(openmp, set_threads, monkeypatch):
-    if not openmp:
-        monkeypatch.setattr(threads, "_openmp", lambda: None)
+def test_same_bits_on_any_number_of_threads(set_threads):
     set_threads(1)
     alone = update(True, 2, torch.float32)
     set_threads(3)
     torch.testing.assert_close(update(True, 2, torch.float32), alone, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_threads_leave_torch_alone_and_survive_other_threads_and_a_fork(layer):
+    program = """
+import multiprocessing, torch
+from concurrent.futures import ThreadPoolExecutor
+from dgnn_nb.kernels.threads import in_parallel
+def run(_=None):
+    in_parallel((done := []).append, 8)
+    assert sorted(done) == list(range(8)) and torch.get_num_threads() == 3
+torch.set_num_threads(3)
+run()
+list(ThreadPoolExecutor(4).map(run, range(400)))
+(child := multiprocessing.get_context("fork").Process(target=run)).start()
+child.join()
+assert child.exitcode == 0"""
+    environment = os.environ | {"NUMBA_THREADING_LAYER": layer}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
 def test_two_python_threads_share_a_model(set_threads):

@@ -60,13 +60,13 @@ def helper(function: Callable[..., None]) -> Any:
     return _compiled(function, no_cpython_wrapper=True)
 
 
-def kernel(function: Callable[..., None]) -> Any:
+def kernel(function: Callable[..., None], **options: bool) -> Any:
     "Compile `function` at its first call, and cache the result if there is somewhere to put it."
     function.__qualname__ += f"_{_VERSION}"
     try:
-        return _compiled(function, nogil=True, cache=True)
+        return _compiled(function, nogil=True, cache=True, **options)
     except RuntimeError:
-        return _compiled(function, nogil=True)
+        return _compiled(function, nogil=True, **options)
 
 # %% ../../nbs/kernels/lanes.ipynb #25095b68
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic

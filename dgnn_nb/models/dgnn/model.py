@@ -48,7 +48,7 @@ class DGNNSettings(SamplingSettings):
 DOT_PRODUCT = Guard("Eq. 10", "fdce14a78dac", "forecasting:score")
 FIXED_STEP = Guard(
     "DGNN's loss",
-    "9d743d8681b2",
+    "094bd5c7b060",
     *(f"models.dgnn.model:DGNN.{name}" for name in ("loss", "users", "states")),
 )
 Scales = Mapping[str, Tensor]  # for some edge types, a factor for the weight of each edge
