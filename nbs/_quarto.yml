@@ -25,6 +25,8 @@ website:
           - guide/own_data.ipynb
           - guide/datasets.ipynb
           - guide/runs.ipynb
+          - guide/editing.ipynb
+          - guide/operators.ipynb
           - guide/results.ipynb
           - guide/reproducing.ipynb
           - guide/api.ipynb
@@ -32,14 +34,26 @@ website:
       - section: Chapters
         contents: 0*.ipynb
       - section: Models
-        contents: models/*.ipynb
+        contents: models/**/*.ipynb
       - section: Baselines
-        contents: baselines/*.ipynb
-      - section: Data
-        contents: data/*.ipynb
-      - section: Kernels
-        contents: kernels/*.ipynb
-      - section: Engine
-        contents: engine/*.ipynb
+        contents: baselines/**/*.ipynb
       - section: Experiments
         contents: experiments/*.ipynb
+      - section: Internals
+        contents:
+          - package.ipynb
+          - nn.ipynb
+          - section: Common
+            contents: common/*.ipynb
+          - section: Data
+            contents: data/*.ipynb
+          - section: Kernels
+            contents: kernels/*.ipynb
+          - section: Training
+            contents: training/*.ipynb
+          - section: Serving
+            contents: serving/*.ipynb
+          - section: Studies
+            contents: studies/*.ipynb
+          - section: Command line
+            contents: cli/*.ipynb
