@@ -38,11 +38,8 @@ def categories(column: pd.Series) -> pd.Series:
 
 def words(column: pd.Series) -> pd.Series:
     "The words of each cell, in lower case and without HTML tags."
-    text = (
-        as_text(column)
-        .str.lower()
-        .str.replace(r"</?[a-z][^>]*>|&\w+;|['’]s\b|^[\[{]", " ", regex=True)
-    )
+    markup = r"</?[a-z][^>]*>|&\w+;|['’]s\b|^[\[{]"
+    text = as_text(column).str.lower().str.replace(markup, " ", regex=True)
     return explode(text, r"[^\pL\pM\pN]+")
 
 # %% ../../nbs/data/attributes.ipynb #51f5c434
@@ -62,19 +59,15 @@ def labelled(kind: Any, labels: pd.Series, owners: int, values: Any = None) -> A
     elif len(names) == 2 and names.str.fullmatch("(?i)[01]|true|false|yes|no|[tfyn]").all():
         good &= ~names.str.fullmatch("(?i)0|false|no|[fn]")
     good = good[links[:, 1]]
-    rarity = -(count[links[good, 1]] + 0.0)
-    good[good] = ages(links[good, 0], rarity, np.random.default_rng(0)) < MOST_LABELS
+    owner, label = links[good].T
+    good[good] = ages(owner, -count[label].astype(float), np.random.default_rng(0)) < MOST_LABELS
     return Attribute(kind, names, links, good, None if values is None else values[distinct])
 
 # %% ../../nbs/data/attributes.ipynb #17fdfd80
 def ranges(numbers: pd.Series, owners: int, kind: str = "number") -> Attribute:
     values = numbers.to_numpy()
-    tops = np.unique(values)
-    tops = (
-        np.unique(np.quantile(values, np.arange(1, 11) / 10, method="lower"))
-        if len(tops) > 10
-        else tops
-    )
+    if len(tops := np.unique(values)) > 10:
+        tops = np.unique(np.quantile(values, np.arange(1, 11) / 10, method="lower"))
     bins = tops.searchsorted(values)
     show = spell if kind == "number" else lambda x: str(np.datetime64(int(x), "s"))[:10]
     lows = numbers.groupby(bins).min()
@@ -92,101 +85,70 @@ def clusters(vectors: Any, rows: pd.Index, owners: int) -> Attribute:
     return labelled("vector", pd.Series(found, rows[whole]), owners, vectors)
 
 # %% ../../nbs/data/attributes.ipynb #51c4ab06
+def _as_vectors(column: pd.Series, owners: int) -> Attribute | None:
+    printed = re.match(r"[\[{]?\s*(-?[\d.]+(e[-+]\d+)?[\s,]+){2}|\[[-\d. ]+,", str(column.iloc[0]))
+    if not (printed or is_lists(column)):
+        return None
+    parts = explode(column.reset_index(drop=True), r"[\s,]+")
+    flat, sizes = cast(parts, pa.float64()), np.bincount(parts.index)
+    if flat is None or not (flat % 1).any() or len(set(sizes) - {0}) != 1:
+        return None
+    return clusters(flat.reshape(-1, sizes.max()), column.index[np.flatnonzero(sizes)], owners)
+
+
+def _as_quantities(column: pd.Series, owners: int) -> Attribute | None:
+    if column.dtype.kind in "iuf":
+        return ranges(pd.Series(as_numbers(column, "its cells"), column.index), owners)
+    if holds_dates(column) and cast(column, pa.float64()) is None:
+        return ranges(pd.Series(as_times(column, "its cells")[0], column.index), owners, "date")
+    text = column.str.replace(r"^[$€£¥] ?| ?[$€£%]$", "", regex=True)
+    if text.str.match(r"0\d+$").any() or text[:1000].str.fullmatch(r"[-+\d\W]+").mean() < 0.5:
+        return None
+    numbers = pd.Series(as_numbers(text, "its cells", None), text.index)
+    others = text[numbers.isna()].nunique()  # such as "call us", among prices
+    return ranges(numbers.dropna(), owners) if others <= numbers.nunique() / 10 else None
+
+
 def _attribute(column: pd.Series, owners: int, is_title: bool) -> Attribute:
     name, lists = str(column.name), is_lists(column)
-    if not lists and column.dtype.kind not in "iuf":
-        column = tidy(column)
-    if (column := column.dropna()).empty:
+    if (column := (column if lists or column.dtype.kind in "iuf" else tidy(column)).dropna()).empty:
         raise InputError("it is empty")
-    start = r"[\[{]?\s*-?\d*\.\d*(?:e[-+]\d+)?,?(?:[\s,]\s*-?[\d.]+)"
-    if lists or re.match(start, str(column.iloc[0])):
-        parts = explode(column.reset_index(drop=True), r"[\s,]+")
-        flat, sizes = cast(parts, pa.float64()), np.bincount(parts.index)
-        if (
-            flat is not None
-            and (flat % 1).any()
-            and len(set(sizes) - {0}) == 1
-            and sizes.max() > 2 - lists
-        ):
-            return clusters(
-                flat.reshape(-1, sizes.max()), column.index[np.flatnonzero(sizes)], owners
-            )
-    coded = re.search(CODE, name) or plain(name) in (*USUAL["category"], "brand")
-    if not (lists or is_title or coded):
-        text = column
-        if column.dtype.kind not in "iuf":
-            text = column.str.replace(r"^[$€£¥] ?| ?[$€£%]$", "", regex=True)
-            coded = (
-                text.str.match(r"0\d+$").any()
-                or text.iloc[:1000].str.contains(r"[^\d\W]").mean() > 0.5
-            )
-        numbers = None if coded else pd.Series(as_numbers(text, "its cells", None), text.index)
-        if (
-            numbers is not None
-            and numbers.nunique() >= 0.9 * text.nunique()
-            or column.dtype.kind == "f"
-        ):
-            return ranges(numbers.dropna(), owners)
-        if holds_dates(column):
-            return ranges(pd.Series(as_times(column, "its cells")[0], column.index), owners, "date")
+    coded = lists or is_title or re.search(CODE, name) or plain(name) in _CODED
+    if found := _as_vectors(column, owners) or (None if coded else _as_quantities(column, owners)):
+        return found
     values = categories(column)
-    unique, spaces = (
-        len(values) >= 20 and values.nunique() > 0.9 * len(values),
-        as_text(values).iloc[:1000].str.count(" ").mean(),
-    )
-    if is_title or spaces > 5 or (unique and spaces > 0.5):
+    sample, unique = as_text(values[:1000]), values.nunique() > max(0.9 * len(values), 19)
+    if is_title or sample.str.count(" ").mean() > (0.5 if unique else 5):
         return labelled("words", words(values), owners)
-    if unique or (as_text(values.iloc[:1000]).str.match(r"https?://").mean() > 0.5):
+    if unique or sample.str.match("https?://").mean() > 0.5:
         raise InputError("it holds codes or addresses that are not shared")
     return labelled("category", values, owners)
+
+
+_CODED = (*USUAL["category"], "brand", "department", "manufacturer", "store")
 
 # %% ../../nbs/data/attributes.ipynb #34ddad85
 def attributes(table: pd.DataFrame, rows: Rows) -> dict[str, Attribute]:
     "The attributes in a wide table from `read_table`. `rows` has the owner of each of its rows."
     where, names, owners = table.attrs["where"], table.attrs["names"], len(pd.unique(rows))
-    columns = {
-        k: pd.Series(table[k].array, rows, name=names[k]) for k in table if isinstance(k, int)
-    }
-    found, stems = {}, defaultdict(list)
-    for k in columns:
-        stems[re.sub(r"[_ .]?\d+$", "", names[k])].append(k)
-    for stem, group in stems.items():
-        parts = (
-            [
-                cast(tidy(columns[k]) if columns[k].dtype.kind != "f" else columns[k], pa.float64())
-                for k in group
-            ]
-            if len(group) > 3
-            else [None]
-        )
-        if all(part is not None and (part % 1 > 0).any() for part in parts):
-            found[stem or "vector"] = clusters(np.stack(parts, 1), pd.Index(rows), owners)
-            continue
-        for k in group:
-            name = (
-                re.sub(r":(token|float)(_seq)?$", "", names[k])
-                if names[k] not in found
-                else f"{names[k]} {k}"
-            )
+    found, stems, title = {}, defaultdict(dict), table.attrs["columns"].get("title")
+    for k in (k for k in table if isinstance(k, int)):
+        name = f"column {k}" if names[k].isdecimal() else names[k]
+        stems[re.sub(r"[_ .]?\d+$", "", name)][k] = pd.Series(table[k].array, rows, name=name)
+    for stem, columns in stems.items():
+        parts: Any = [cast(x.mask(x.isin([""])), pa.float64()) for x in columns.values()]
+        if len(parts) > 3 and all(part is not None and (part % 1 > 0).any() for part in parts):
+            found[stem], columns = clusters(np.stack(parts, 1), pd.Index(rows), owners), {}
+        for k, column in columns.items():
+            name = re.sub(r":(token|float)(_seq)?$", "", str(column.name))
             try:
-                found[name] = _attribute(
-                    columns[k], owners, k == table.attrs["columns"].get("title")
+                found[f"{name} {k}" if name in found else name] = _attribute(
+                    column, owners, k == title
                 )
             except (InputError, TypeError, pa.ArrowException) as error:
-                cause = (
-                    str(error).rstrip(".")
-                    if isinstance(error, InputError)
-                    else "its cells are nested"
-                )
-                log.warning("%s: the column %r is not used: %s.", where, names[k], cause)
+                cause = error if isinstance(error, InputError) else "its cells are nested"
+                log.warning("%s: %r is not used: %s.", where, name, str(cause).rstrip("."))
     for name, one in found.items():
-        used = len(pd.unique(one.links[one.informative, 1]))
-        log.info(
-            "%s: %r is read as %s, and models get %s of its %s label(s).",
-            where,
-            name,
-            one.kind,
-            f"{used:,}",
-            f"{len(one.labels):,}",
-        )
+        used = f"{len(pd.unique(one.links[one.informative, 1])):,} of {len(one.labels):,}"
+        log.info("%s: %r is read as %s; models get %s label(s).", where, name, one.kind, used)
     return found

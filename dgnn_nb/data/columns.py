@@ -65,6 +65,9 @@ class Request:
         more = ["id"] if self.wide and role in self.roles else more
         return [*filter(None, map(plain, given)), *USUAL[role], *more]
 
+    def has_name(self, name: str) -> bool:
+        return any(plain(name) in self.names(role) for role in (*self.roles, *self.optional))
+
     def knows(self, cell: str) -> bool:
         return any(cell in ids for ids in self.known)
 
@@ -165,8 +168,7 @@ def is_data(request: Request, row: Sequence[str], below: Sequence[Sequence[str]]
         if digits > 2 or (digits and (not forms or form(cell) in forms)):
             return True
         numbered |= bool(cell and forms) and all("0" in other for other in forms)
-    names = {name for role in (*request.roles, *request.optional) for name in request.names(role)}
-    return False if numbered or names & set(map(plain, row)) else None
+    return False if numbered or any(map(request.has_name, row)) else None
 
 # %% ../../nbs/data/columns.ipynb #3a958b3d
 def find_start(request: Request, rows: list[list[str]], spaced: bool = False) -> tuple[int, bool]:

@@ -10,7 +10,6 @@ __all__ = ['Rows', 'Floats', 'Mask', 'Split', 'Protocol', 'SPLITS', 'TRAIN', 'VA
 # %% ../../nbs/data/dataset.ipynb #d49d3640
 import hashlib
 import json
-import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -161,15 +160,8 @@ def as_text_ids(ids: Any) -> pd.Index:
 def find(index: pd.Index, ids: pd.Index) -> Rows:
     "The row of each id in `index`, or -1."
     rows = index.get_indexer(ids).astype(np.int64)
-    for form in "NFC", "NFD":
-        if len(
-            odd := [
-                k
-                for k, name in zip(np.flatnonzero(rows < 0), ids[rows < 0].tolist(), strict=True)
-                if not name.isascii()
-            ]
-        ):
-            rows[odd] = index.get_indexer([unicodedata.normalize(form, name) for name in ids[odd]])
+    for form in ("NFC", "NFD") if not "".join(ids[rows < 0]).isascii() else ():
+        rows[rows < 0] = index.get_indexer(ids[rows < 0].str.normalize(form))
     return rows
 
 

@@ -12,20 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.errors import InputError, log
-from dgnn_nb.data.dataset import (
-    CHOSEN,
-    DISLIKED,
-    LIKED,
-    NEITHER,
-    Dataset,
-    Events,
-    Rows,
-    among,
-    text_index,
-)
+from ..common.errors import InputError
+from .dataset import CHOSEN, DISLIKED, LIKED, NEITHER, Dataset, Events, Rows, among
 from .splits import last_of_each
-from .tables import note
+from .values import note
 
 # %% ../../nbs/data/events.ipynb #68e48d32
 ABOVE_ZERO = 1e-9
@@ -34,9 +24,8 @@ ABOVE_ZERO = 1e-9
 def lowest_like(table: pd.DataFrame) -> float | None:
     "The lowest rating that is not a dislike, or None if the ratings are counts."
     ratings = table["rating"].dropna().to_numpy()
-    if not len(ratings) or ratings.max() <= max(1, -2 * ratings.min()) and ratings.min() != -1:
-        return ABOVE_ZERO
-    if not len(given := ratings[ratings > 0]) or ratings.max() <= 1:
+    given, low = ratings[ratings > 0], ratings.min(initial=0)
+    if given.max(initial=0) <= max(1, -2 * low):  # labels, or a scale around zero
         return ABOVE_ZERO
     top = np.ceil(np.quantile(given, 0.99, method="higher"))  # a stray 99 is no part of the scale
     top = max(top, 5) if top <= 10 else 20 if top <= 20 else max(top, 100)
@@ -45,10 +34,10 @@ def lowest_like(table: pd.DataFrame) -> float | None:
     if given.max() > 10 and (mostly_low or top > 100):
         return None
     if mostly_low and len(given) >= 30:
-        name = table.attrs["names"][table.attrs["columns"]["rating"]]
         raise InputError(
-            f"{table.attrs['where']}: most ratings are under {middle:g}, the middle of their scale. "
-            f"If they are stars, set min_rating; if they are counts, set weight={name} in `columns`."
+            f"{table.attrs['where']}: most ratings are under {middle:g}, the middle of their "
+            "scale. If they are stars, set min_rating; if they are counts, make them the weight "
+            "with `columns`."
         )
     return float(middle)
 
@@ -103,20 +92,9 @@ def with_events(data: Dataset, events: Events) -> Dataset:
     "The unsplit data set that `events` make, with the ids and side data of `data`."
     likes, dislikes = settle(events)
     pairs, against = (events.pairs[rows].astype(np.int64) for rows in (likes, dislikes))
-    times, part = (
-        None if events.time is None else events.time[likes],
-        np.zeros(len(likes), np.uint8),
-    )
-    return replace(
-        data,
-        pairs=pairs,
-        part=part,
-        times=times,
-        events=events,
-        dislikes=against,
-        negatives={},
-        borrowed=(),
-    )
+    times = None if events.time is None else events.time[likes]
+    data = replace(data, pairs=pairs, part=np.zeros(len(pairs), np.uint8), times=times)
+    return replace(data, events=events, dislikes=against, negatives={}, borrowed=())
 
 # %% ../../nbs/data/events.ipynb #46b9042c
 def from_table(name: str, table: pd.DataFrame, lowest: float | None, must_rate: bool) -> Dataset:
@@ -125,16 +103,15 @@ def from_table(name: str, table: pd.DataFrame, lowest: float | None, must_rate: 
     has = {k: table[k].to_numpy(np.float32) for k in ("weight", "rating") if k in table}
     if "time" in table and not (blank := table["time"].isna()).all():
         note(where, "{} row(s) have no time, and count as the oldest", blank.sum())
-        has["time"] = (
-            table["time"].fillna(np.nextafter(table["time"].min() - 1, -np.inf)).to_numpy()
-        )
-    types = text_index(table["type"].cat.categories if "type" in table else ())
+        oldest = np.nextafter(table["time"].min() - 1, -np.inf)
+        has["time"] = table["time"].fillna(oldest).to_numpy()
+    types = table["type"].cat.categories if "type" in table else user.categories[:0]
     has |= {"type": table["type"].cat.codes.to_numpy(np.int32)} if len(types) else {}
     pairs = np.stack([user.codes, item.codes], 1, dtype=np.int32)
     events = Events(pairs, verdicts(table, lowest, must_rate), **has)
-    ids = text_index(user.categories), text_index(item.categories)
     dated = "time" in has and table.attrs["dated"]
-    data = with_events(Dataset(name, *ids, pairs, pairs, dated=dated, event_types=types), events)
+    data = Dataset(name, user.categories, item.categories, pairs[:0], np.zeros(0, np.uint8))
+    data = with_events(replace(data, dated=dated, event_types=types), events)
     if not len(data.pairs):
         raise InputError(f"{where} has no row that is a like. Set min_rating or `columns`.")
     neither = (events.verdict == NEITHER).sum()

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..common.errors import InputError, log, unknown
 from . import side
@@ -144,13 +145,10 @@ def read_dataset(
         return read_table(sources[label], roles, label=label, **options)
 
     table = read("interactions")
-    for role, option, value in (
-        ("rating", "min_rating", min_rating),
-        ("time", "date_format", date_format),
-    ):
+    for role, value in ("rating", min_rating), ("time", date_format):
         if value is not None and role not in table:
             raise InputError(
-                f"{table.attrs['where']} has no {role} column for {option}. Choose it with `columns`."
+                f"{table.attrs['where']} has no {role} column. Choose it with `columns`."
             )
     if _same(categories, interactions):
         chosen["categories"].setdefault("item", table.attrs["columns"]["item"])
@@ -158,6 +156,7 @@ def read_dataset(
     lowest = _scale(table, min_rating)
     data = from_table(name or file or "data", table, lowest, min_rating is not None)
     del table
+    pa.default_memory_pool().release_unused()
     borrowed: tuple[Split, ...] = ("valid", "test") if hold_out_test else ("valid",)
     data = replace(
         data, part=hold_out(data.pairs[:, 0], data.times, *sizes, seed), borrowed=borrowed

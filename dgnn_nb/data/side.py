@@ -8,7 +8,6 @@ __all__ = ['rows_in', 'grown', 'must_meet', 'joined', 'with_ties', 'with_facts',
 
 # %% ../../nbs/data/side.ipynb #e04103f1
 import re
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,7 @@ from .attributes import categories
 from .columns import USUAL, plain
 from .dataset import Attribute, Dataset, Rows, among, find, text_index
 from .splits import symmetric
-from .tables import note
-from .values import as_ids, as_numbers, as_text, explode, is_lists, refuse
+from .values import as_ids, as_numbers, as_text, explode, is_lists, note, refuse
 
 # %% ../../nbs/data/side.ipynb #bd766ca8
 def rows_in(index: pd.Index, column: pd.Series) -> Rows:
@@ -56,20 +54,15 @@ def _friends(table: pd.DataFrame, users: pd.Index) -> pd.DataFrame:
     "The table with a row for each friend."
     where, cells = table.attrs["where"], table["friend"].reset_index(drop=True)
     plural = plain(table.attrs["names"][table.attrs["columns"]["friend"]]).endswith("s")
-    if not is_lists(cells):
-        known, cells = "".join(grown(users, table["user"])), as_text(cells)
-        marks = [mark for mark in "|;,[{" + " " * plural if mark not in known]
-        if not plural:
-            refuse(cells.set_axis(table.index), cells == "", where, "is blank")
-        cells = cells[cells != "None"] if plural and "None" not in users else cells
-        if not marks or not cells.str.contains(f"[{re.escape(''.join(marks))}]").any():
-            cells = cells[cells != ""]
-        else:
-            cells = explode(cells, f"[{re.escape(''.join(marks))}]")
+    known = "".join(grown(users, table["user"]))
+    marks = "".join(mark for mark in "|;," + " " * plural if mark not in known)
+    friends = explode(cells, f"[\0{marks}]")
+    if plural or is_lists(cells):
+        friends = friends[(as_text(friends) != "None") | ("None" in users)]
     else:
-        cells = explode(cells, "")
-    table = table.iloc[cells.index]
-    return table.assign(friend=as_ids(cells.set_axis(table.index), where))
+        refuse(table["friend"], ~cells.index.isin(friends.index), where, "is blank")
+    table = table.iloc[friends.index]
+    return table.assign(friend=as_ids(friends.set_axis(table.index), where))
 
 # %% ../../nbs/data/side.ipynb #90a9cf70
 _NO_TIE = "(?:block|distrust|unfollow|unfriend|declin|reject|remov|mute|pending|foe|enemy).*"
@@ -97,21 +90,14 @@ def with_ties(data: Dataset, table: pd.DataFrame) -> Dataset:
 # %% ../../nbs/data/side.ipynb #baf0e558
 def with_facts(data: Dataset, table: pd.DataFrame) -> Dataset:
     "`data` with the facts of the categorical columns head, relation and tail."
-    nodes = grown(
-        text_index(np.concatenate([data.items, data.entities])), table["head"], table["tail"]
-    )
+    nodes = grown(data.items.append(data.entities), table["head"], table["tail"])
     relations = grown(data.relations, table["relation"])
-    ends = (
-        rows_in(nodes, table["head"]),
-        rows_in(relations, table["relation"]),
-        rows_in(nodes, table["tail"]),
-    )
-    facts = np.concatenate([data.facts, np.stack(ends, 1)])
+    head, tail = rows_in(nodes, table["head"]), rows_in(nodes, table["tail"])
+    facts = np.r_[data.facts, np.c_[head, rows_in(relations, table["relation"]), tail]]
     repeated = pd.DataFrame(facts, copy=False).duplicated().to_numpy()
     note(table.attrs["where"], "merged {} repeated fact(s)", repeated.sum())
-    return replace(
-        data, facts=facts[~repeated], entities=nodes[data.n_items :], relations=relations
-    )
+    entities = nodes[data.n_items :]
+    return replace(data, facts=facts[~repeated], entities=entities, relations=relations)
 
 # %% ../../nbs/data/side.ipynb #504291cd
 def apart(values: pd.Index, items: pd.Index, kind: str = "category") -> pd.Index:
@@ -127,21 +113,16 @@ def apart(values: pd.Index, items: pd.Index, kind: str = "category") -> pd.Index
 def with_labels(data: Dataset, relation: str, labels: pd.Index, links: Rows) -> Dataset:
     "`data` with a fact for each link from an item to a label."
     tail, used = pd.factorize(links[:, 1])
-    tails = pd.Series(pd.Categorical(names := apart(labels[used], data.items, relation), names))
-    entities, relations = (
-        grown(data.entities, tails),
-        data.relations.append(text_index([relation])).unique(),
-    )
-    tail = data.n_items + rows_in(entities, tails)[tail]
-    facts = np.c_[links[:, 0], np.full(len(links), relations.get_loc(relation)), tail]
-    more = replace(
-        data, facts=np.r_[data.facts, facts], entities=entities, relations=text_index(relations)
-    )
-    return more if len(links) else data
+    names = apart(labels[used], data.items, relation)
+    entities = text_index(data.entities.union(names, sort=False))
+    relations = text_index(data.relations.union([relation][: len(links)], sort=False))
+    kind = relations.get_indexer([relation]).repeat(len(links))
+    facts = np.c_[links[:, 0], kind, data.n_items + entities.get_indexer(names)[tail]]
+    return replace(data, facts=np.r_[data.facts, facts], entities=entities, relations=relations)
 
 
 def with_attribute(data: Dataset, name: str, one: Attribute) -> Dataset:
-    data = with_labels(data, name, text_index(f"{name}:" + one.labels), one.links[one.informative])
+    data = with_labels(data, name, f"{name}:" + one.labels, one.links[one.informative])
     return replace(data, item_attributes=data.item_attributes | {name: one})
 
 # %% ../../nbs/data/side.ipynb #dd627e74
@@ -156,48 +137,37 @@ def with_categories(data: Dataset, table: pd.DataFrame) -> Dataset:
     return replace(with_labels(data, "category", labels, links), item_attributes=one)
 
 # %% ../../nbs/data/side.ipynb #ed73fe71
-_LINKS = (
-    "sequel|prequel|similar|related|also|with|next|previous|variant|substitut|complement|^r?\\d+$"
+_ITEMS = r"sequel|prequel|similar|related|also|with|next|previous|variant|substitut|^r?\d+$"
+_VALUES = (
+    r"(?:^|[\W_])(?:age|year|price|cost|size|weight|length|width|height|count|rating|score|rank"
+    r"|(?:run)?time|date|duration|pages|category|genre|brand|author|director|maker)(?:$|[\W_])"
 )
-_VALUES = "age|year|price|cost|size|weight|length|width|height|count|rating|score|rank|number|time|date|duration|pages|category|genre|brand|shelf|author|director|maker"
 
 
-def with_triples(
-    data: Dataset, table: pd.DataFrame, item_relations: Collection[str] | None
-) -> Dataset:
-    must_meet(table, data.items.append(data.entities), "item", "head", "tail")
-    where, tails, unclear = table.attrs["where"], table["tail"].cat.categories, []
-    number, is_item = (
-        np.asarray(tails.str.fullmatch(r"-?[\d.]+"), bool),
-        find(data.items, tails) >= 0,
-    )
-    codes = table["tail"].cat.codes.to_numpy(np.int64, copy=True)
-    for relation, rows in table.groupby("relation", observed=True).indices.items():
-        last = re.split(r"[\W_]", re.sub("([a-z])([A-Z])", r"\1 \2", relation).lower())
-        links = re.search(_LINKS, relation, re.I) or last[-1] in USUAL["item"]
-        if item_relations is not None:
-            links = relation in item_relations
-        if (
-            links
-            or not is_item[codes[rows]].any()
-            or (item_relations is None and not number[codes[rows]].all())
-        ):
-            continue
-        if item_relations is None and not any(re.fullmatch(_VALUES, word) for word in last):
-            unclear.append(relation)
-        rows = rows[is_item[codes[rows]]]
-        value, old = pd.factorize(codes[rows])
-        names = pd.Series(pd.Categorical(names := apart(tails[old], data.items, relation), names))
-        tails = grown(tails, names)
-        codes[rows] = rows_in(tails, names)[value]
-        note(
-            where,
-            f"{{}} tail(s) of {relation!r} are values, not the items with those ids",
-            len(rows),
-        )
-    if unclear:
+def _has_values(relation: str, tails: pd.Index, where: str) -> bool:
+    "Whether a relation leads to values, though some of its `tails` are the ids of items."
+    links = re.search(rf"{_ITEMS}|\.(?:{'|'.join(USUAL['item'])})$", relation, re.I)
+    if links or not tails.str.fullmatch(r"-?[\d.]+").all():
+        return False
+    if not re.search(_VALUES, relation, re.I):
         raise InputError(
-            f"{where}: the tails of {', '.join(map(repr, unclear[:20]))} could be items or plain "
-            "numbers. List the relations that lead to items in item_relations, or give it as ''."
+            f"{where}: the tails of {relation!r} could be items or plain numbers. List all "
+            "relations that lead to items in item_relations; give '' if there are none."
         )
-    return with_facts(data, table.assign(tail=pd.Categorical.from_codes(codes, tails)))
+    return True
+
+
+def with_triples(data: Dataset, table: pd.DataFrame, to_items: pd.Index | None) -> Dataset:
+    must_meet(table, data.items.append(data.entities), "item", "head", "tail")
+    where, tails = table.attrs["where"], table["tail"].cat.categories
+    codes, is_item = table["tail"].cat.codes.to_numpy(int, copy=True), find(data.items, tails) >= 0
+    for relation, rows in table.groupby("relation", observed=True).indices.items():
+        if not len(alike := rows[is_item[codes[rows]]]):
+            continue
+        own = tails[pd.unique(codes[rows])]
+        if _has_values(relation, own, where) if to_items is None else relation not in to_items:
+            value, old = pd.factorize(codes[alike])
+            tails = tails.union(names := apart(tails[old], data.items, relation), sort=False)
+            codes[alike] = tails.get_indexer(names)[value]
+            note(where, f"{{}} tail(s) of {relation!r} are values, and not items", len(alike))
+    return with_facts(data, table.assign(tail=pd.Categorical.from_codes(codes, text_index(tails))))

@@ -98,7 +98,7 @@ def as_times(
             return numbers, False
         ways = [seconds]
     refuse(column, ways[0] > 7e9, where, "{} is in the far future; leave an unknown time blank")
-    if (unclear := np.abs(ways[0] - ways[-1]) + np.abs(ways[0] - ways[len(ways) // 2]) > 0).any():
+    if (unclear := np.any([np.abs(way - ways[0]) > 0 for way in ways[1:]], axis=0)).any():
         if np.diff(np.argsort(ways, kind="stable"), axis=0).any():
             refuse(column, unclear, where, f"{{}} may start with its day, month or year; {fix}")
         log.warning("%s: the dates can be read in several ways. To use them, %s.", where, fix)
