@@ -177,10 +177,9 @@ def _cells(blocks: Iterable[pa.ListArray], skip: int, width: int, at: list[int])
         for k in row[filled[end] > filled[np.minimum(first + width, end)]]:
             cause = f"{len(block[k])} cells, but the table has {width} columns"
             raise csv.Error(f"row {n + k} has {cause}. A value that holds a separator needs quotes")
-        found = (cells.take(pa.array(first + k, mask=first + k >= end)).fill_null("") for k in at)
-        frames.append(
-            pd.DataFrame({k: pd.array(x, TEXT) for k, x in zip(at, found, strict=True)}, n + row)
-        )
+        found = {k: cells.take(pa.array(first + k, mask=first + k >= end)) for k in at}
+        tight = {k: pd.array(pa.concat_arrays([x.fill_null("")]), TEXT) for k, x in found.items()}
+        frames.append(pd.DataFrame(tight, pd.RangeIndex(n, n + len(block))[row]))
         n += len(block)
     return pd.concat(frames)
 

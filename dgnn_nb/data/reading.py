@@ -14,7 +14,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..common.errors import InputError, log, unknown
 from . import side
@@ -156,7 +155,6 @@ def read_dataset(
     lowest = _scale(table, min_rating)
     data = from_table(name or file or "data", table, lowest, min_rating is not None)
     del table
-    pa.default_memory_pool().release_unused()
     borrowed: tuple[Split, ...] = ("valid", "test") if hold_out_test else ("valid",)
     data = replace(
         data, part=hold_out(data.pairs[:, 0], data.times, *sizes, seed), borrowed=borrowed

@@ -135,7 +135,7 @@ def read_table(
     names, dated = [str(name) for name in head], [False]
 
     def parse(role: str) -> Any:
-        column = cells[at[role]].rename(role)
+        column = columns.pop(role)
         if role == "time":
             times, dated[0] = as_times(column, where, names[at[role]], date_format)
             return times
@@ -145,9 +145,13 @@ def read_table(
         return column.array if raw else as_ids(column, where, blank_ok=role == "type")
 
     found = [role for role in (*roles, *request.optional) if role in at]
-    with ThreadPoolExecutor(2) as pool:
-        table: dict[Any, Any] = dict(zip(found, pool.map(parse, found), strict=True))
+    table: Any = dict.fromkeys(found)
     table |= {k: cells[k].array for k in cells if request.wide and k != at[roles[0]]}
-    frame = pd.DataFrame(table, cells.index, copy=False)
+    columns, index = {role: cells[at[role]].rename(role) for role in found}, cells.index
+    del cells  # each column's text is freed as soon as it has been read
+    with ThreadPoolExecutor(2) as pool:
+        table |= dict(zip(found[::-1], pool.map(parse, found[::-1]), strict=True))
+    pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame(table, index, copy=False)
     frame.attrs = {"where": where, "columns": at, "names": names, "dated": dated[0]}
     return frame
