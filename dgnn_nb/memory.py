@@ -43,10 +43,7 @@ class MemoryConv(MessagePassing):
         return x_j if edge_weight is None else edge_weight.to(x_j.dtype).unsqueeze(1) * x_j
 
     def forward(
-        self,
-        x: Tensor | tuple[Tensor, Tensor],
-        edge_index: Tensor,
-        edge_weight: OptTensor = None,
+        self, x: Tensor | tuple[Tensor, Tensor], edge_index: Tensor, edge_weight: OptTensor = None
     ) -> Tensor:
         "[targets, d], from the states `x` of one type of node, or of (sources, targets)."
         source, target = (x, x) if isinstance(x, Tensor) else x
@@ -62,10 +59,7 @@ class PerEdgeConv(MemoryConv):
         return (matrices @ super().message(x_j, edge_weight).unsqueeze(2)).squeeze(2)
 
     def forward(
-        self,
-        x: Tensor | tuple[Tensor, Tensor],
-        edge_index: Tensor,
-        edge_weight: OptTensor = None,
+        self, x: Tensor | tuple[Tensor, Tensor], edge_index: Tensor, edge_weight: OptTensor = None
     ) -> Tensor:
         return self.propagate(edge_index, x=x, edge_weight=edge_weight)
 

@@ -6,8 +6,6 @@
 __all__ = ['BPRMFSettings', 'BPRMF']
 
 # %% ../../nbs/baselines/bpr_mf.ipynb #55c50dce
-from typing import Any, ClassVar
-
 from pydantic import Field
 from torch import Tensor
 
@@ -24,7 +22,7 @@ class BPRMF(NodeModel):
     "Matrix factorisation with the BPR loss."
 
     Settings = BPRMFSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"patience": 15, "learning_rate": 0.03}
+    training_defaults = {"patience": 15, "learning_rate": 0.03}
 
     def __init__(self, data: Dataset, settings: BPRMFSettings) -> None:
         super().__init__(data, settings, data.n_users + data.n_items)

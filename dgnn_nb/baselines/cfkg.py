@@ -6,8 +6,6 @@
 __all__ = ['TRANSLATION', 'plausibility', 'CFKGSettings', 'CFKG']
 
 # %% ../../nbs/baselines/cfkg.ipynb #3fd3e309
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, embedding
@@ -43,12 +41,7 @@ class CFKG(Model):
 
     Settings = CFKGSettings
     needs = ("facts",)
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 100,
-        "patience": 15,
-        "learning_rate": 0.02,
-        "max_steps": 64,
-    }
+    training_defaults = {"epochs": 100, "patience": 15, "learning_rate": 0.02, "max_steps": 64}
 
     def __init__(self, data: Dataset, settings: CFKGSettings) -> None:
         super().__init__(data, settings)

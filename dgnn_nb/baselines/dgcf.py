@@ -6,14 +6,14 @@
 __all__ = ['convolve', 'route', 'dependence', 'DGCFSettings', 'DGCF']
 
 # %% ../../nbs/baselines/dgcf.ipynb #0034d629
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
 from .parts.propagation import NodeModel, NodeSettings, joint_graph
-from ..common.tensors import take
+from ..common.tensors import register_data, take
 from ..data.dataset import Dataset
 from ..kernels.edges import edge_dots, edge_sums
 from ..models.contract import Batch
@@ -68,13 +68,13 @@ class DGCF(NodeModel):
     "Interactions routed among independent intents, each with a graph of its own."
 
     Settings = DGCFSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"patience": 15}
+    training_defaults = {"patience": 15}
     edges: Tensor
 
     def __init__(self, data: Dataset, settings: DGCFSettings) -> None:
         edges, nodes = joint_graph(data)
         super().__init__(data, settings, nodes)
-        self.register_buffer("edges", edges, persistent=False)
+        register_data(self, edges=edges)
 
     @classmethod
     def bytes_needed(cls, data: Dataset, settings: DGCFSettings) -> float:

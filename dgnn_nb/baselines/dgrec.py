@@ -6,8 +6,6 @@
 __all__ = ['History', 'listen', 'some_of', 'sampled_softmax_loss', 'DGRecSettings', 'DGRec']
 
 # %% ../../nbs/baselines/dgrec.ipynb #f9160c72
-from typing import Any, ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -15,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, pad
 
 from .parts.layers import as_rows, embedding_table, neighbour_at
-from ..common.tensors import take
+from ..common.tensors import register_data, take
 from ..data.dataset import Dataset
 from ..data.sparse_rows import SparseRows
 from ..data.splits import ages
@@ -38,8 +36,7 @@ class History(nn.Module):
             order = np.argsort(-ages(data.pairs[:, 0], data.times, np.random.default_rng(0)))
         self.lists = lists = as_rows(data.pairs[order], data.n_users, data.n_items)
         keys, entry = (lists.row * data.n_items + lists.column).sort()
-        self.register_buffer("keys", keys, persistent=False)
-        self.register_buffer("place", entry - lists.offsets[lists.row], persistent=False)
+        register_data(self, keys=keys, place=entry - lists.offsets[lists.row])
 
     def shuffle(self) -> None:
         "Put each user's items in a random order."
@@ -112,11 +109,7 @@ class DGRec(Model):
 
     Settings = DGRecSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "learning_rate": 0.02,
-        "epochs": 50,
-        "patience": 12,
-    }
+    training_defaults = {"learning_rate": 0.02, "epochs": 50, "patience": 12}
 
     def __init__(self, data: Dataset, settings: DGRecSettings) -> None:
         super().__init__(data, settings)

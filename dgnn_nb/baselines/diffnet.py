@@ -6,8 +6,6 @@
 __all__ = ['DiffNetSettings', 'DiffNet']
 
 # %% ../../nbs/baselines/diffnet.ipynb #19d6d7d4
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -29,11 +27,7 @@ class DiffNet(NodeModel):
 
     Settings = DiffNetSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 200,
-        "patience": 30,
-        "learning_rate": 0.003,
-    }
+    training_defaults = {"epochs": 200, "patience": 30, "learning_rate": 0.003}
 
     def __init__(self, data: Dataset, settings: DiffNetSettings) -> None:
         super().__init__(data, settings, data.n_users + data.n_items)

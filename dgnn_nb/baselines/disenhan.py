@@ -6,7 +6,7 @@
 __all__ = ['unit', 'Relation', 'Routing', 'DisenHANSettings', 'DisenHAN']
 
 # %% ../../nbs/baselines/disenhan.ipynb #5354642c
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from pydantic import Field
@@ -101,12 +101,7 @@ class DisenHAN(TypedModel):
     "Routes each type of edge to the aspects of a node that it bears on."
 
     Settings = DisenHANSettings
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 60,
-        "patience": 8,
-        "learning_rate": 0.05,
-        "max_steps": 4,
-    }
+    training_defaults = {"epochs": 60, "patience": 8, "learning_rate": 0.05, "max_steps": 4}
     pair_loss = staticmethod(log_loss)
 
     def __init__(self, data: Dataset, settings: DisenHANSettings) -> None:

@@ -6,8 +6,6 @@
 __all__ = ['whole_data_loss', 'Domain', 'EATNNSettings', 'EATNN']
 
 # %% ../../nbs/baselines/eatnn.ipynb #f0afce1a
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -58,7 +56,7 @@ class EATNN(Model):
 
     Settings = EATNNSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {"epochs": 80, "patience": 10}
+    training_defaults = {"epochs": 80, "patience": 10}
 
     def __init__(self, data: Dataset, settings: EATNNSettings) -> None:
         super().__init__(data, settings)

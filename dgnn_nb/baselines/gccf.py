@@ -6,8 +6,6 @@
 __all__ = ['GCCFSettings', 'GCCF']
 
 # %% ../../nbs/baselines/gccf.ipynb #201d96e0
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -28,7 +26,7 @@ class GCCF(NodeModel):
     "Linear graph convolution with a residual score; uses ties and facts if given."
 
     Settings = GCCFSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"patience": 15}
+    training_defaults = {"patience": 15}
 
     def __init__(self, data: Dataset, settings: GCCFSettings) -> None:
         edges, nodes = joint_graph(data, settings.side)

@@ -7,7 +7,6 @@ __all__ = ['Aggregation', 'perceptron', 'standardised', 'GraphRecSettings', 'Gra
 
 # %% ../../nbs/baselines/graphrec.ipynb #1e6bbe18
 from functools import partial
-from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -61,7 +60,7 @@ class GraphRec(Model):
 
     Settings = GraphRecSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {"epochs": 50, "patience": 25}
+    training_defaults = {"epochs": 50, "patience": 25}
 
     def __init__(self, data: Dataset, settings: GraphRecSettings) -> None:
         super().__init__(data, settings)

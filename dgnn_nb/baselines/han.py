@@ -7,7 +7,6 @@ __all__ = ['META_PATHS', 'meta_path_edges', 'HANSettings', 'HAN']
 
 # %% ../../nbs/baselines/han.ipynb #f72e23e2
 from itertools import pairwise
-from typing import Any, ClassVar
 
 from pydantic import Field
 from torch import Tensor
@@ -50,12 +49,7 @@ class HAN(TypedModel):
     "Attention within each meta-path, and then across them."
 
     Settings = HANSettings
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 60,
-        "patience": 12,
-        "learning_rate": 0.02,
-        "max_steps": 4,
-    }
+    training_defaults = {"epochs": 60, "patience": 12, "learning_rate": 0.02, "max_steps": 4}
 
     def __init__(self, data: Dataset, settings: HANSettings) -> None:
         super().__init__(data, settings, {"user": data.n_users, "item": data.n_items})

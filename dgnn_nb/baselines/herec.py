@@ -7,7 +7,6 @@ __all__ = ['META_PATHS', 'hops_of', 'walk', 'skip_gram', 'Fusion', 'HERecSetting
 
 # %% ../../nbs/baselines/herec.ipynb #9c2adbcf
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -106,11 +105,7 @@ class HERec(NodeModel):
     "Matrix factorisation with fused skip-gram embeddings of meta-path walks."
 
     Settings = HERecSettings
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 200,
-        "patience": 30,
-        "learning_rate": 0.003,
-    }
+    training_defaults = {"epochs": 200, "patience": 30, "learning_rate": 0.003}
 
     def __init__(self, data: Dataset, settings: HERecSettings) -> None:
         super().__init__(data, settings, data.n_users + data.n_items)

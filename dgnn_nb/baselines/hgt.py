@@ -6,8 +6,6 @@
 __all__ = ['HGTSettings', 'HGT']
 
 # %% ../../nbs/baselines/hgt.ipynb #409ac8a6
-from typing import Any, ClassVar
-
 from pydantic import Field
 from torch import nn
 from torch_geometric.nn import HGTConv
@@ -26,7 +24,7 @@ class HGT(TypedModel):
     "Dot-product attention with matrices for each kind of node and type of edge."
 
     Settings = HGTSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"epochs": 60, "patience": 10, "max_steps": 4}
+    training_defaults = {"epochs": 60, "patience": 10, "max_steps": 4}
 
     def __init__(self, data: Dataset, settings: HGTSettings) -> None:
         graph, s = build_graph(data), settings

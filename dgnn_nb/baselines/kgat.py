@@ -6,8 +6,6 @@
 __all__ = ['collaborative_graph', 'TransR', 'BiInteraction', 'KGATSettings', 'KGAT']
 
 # %% ../../nbs/baselines/kgat.ipynb #1cf4b8d9
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -86,12 +84,7 @@ class KGAT(Model):
 
     Settings = KGATSettings
     needs = ("facts",)
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 70,
-        "patience": 12,
-        "learning_rate": 0.02,
-        "max_steps": 8,
-    }
+    training_defaults = {"epochs": 70, "patience": 12, "learning_rate": 0.02, "max_steps": 8}
 
     def __init__(self, data: Dataset, settings: KGATSettings) -> None:
         super().__init__(data, settings)

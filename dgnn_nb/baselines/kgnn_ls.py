@@ -6,15 +6,13 @@
 __all__ = ['ONE_LAYER', 'Trees', 'spread', 'KGNNLSSettings', 'Network', 'OneLayerScorer', 'KGNNLS']
 
 # %% ../../nbs/baselines/kgnn_ls.ipynb #bcac77e6
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, embedding, nn
 
 from .parts.knowledge import Decay, knowledge_graph, log_loss
 from .parts.layers import embedding_table
-from ..common.tensors import in_blocks
+from ..common.tensors import in_blocks, register_data
 from ..data.dataset import Dataset
 from ..data.negatives import SortedRows
 from ..kernels.switch import Guard
@@ -33,8 +31,7 @@ class Trees(nn.Module):
         graph, n = knowledge_graph(data), data.n_relations
         rows = graph.around(torch.arange(graph.nodes), k)
         relation = graph.relation[rows]
-        self.register_buffer("tail", graph.tail[rows], persistent=False)
-        self.register_buffer("relation", relation - n * (relation >= n), persistent=False)
+        register_data(self, tail=graph.tail[rows], relation=relation - n * (relation >= n))
 
     def forward(self, items: Tensor, s: Tensor, depth: int) -> tuple[list[Tensor], list[Tensor]]:
         "From scores `s` [relations, n]: each level's nodes [K^h, n] and weights [K^h, K, n]."
@@ -135,7 +132,7 @@ class KGNNLS(Model):
 
     Settings = KGNNLSSettings
     needs = ("facts",)
-    training_defaults: ClassVar[dict[str, Any]] = {
+    training_defaults = {
         "epochs": 60,
         "patience": 10,
         "learning_rate": 0.02,

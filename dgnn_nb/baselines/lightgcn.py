@@ -6,8 +6,6 @@
 __all__ = ['LightGCNSettings', 'LightGCN']
 
 # %% ../../nbs/baselines/lightgcn.ipynb #c6d1d5c0
-from typing import Any, ClassVar
-
 from pydantic import Field
 from torch import Tensor
 
@@ -25,7 +23,7 @@ class LightGCN(NodeModel):
     "Embeddings averaged over the interaction graph, with no weights or activation."
 
     Settings = LightGCNSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"patience": 15}
+    training_defaults = {"patience": 15}
 
     def __init__(self, data: Dataset, settings: LightGCNSettings) -> None:
         edges, nodes = joint_graph(data)

@@ -6,8 +6,6 @@
 __all__ = ['in_common', 'Motifs', 'Gates', 'mutual_information_loss', 'MHCNSettings', 'MHCN']
 
 # %% ../../nbs/baselines/mhcn.ipynb #5dc30073
-from typing import Any, ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -15,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .parts.propagation import NodeModel, NodeSettings, joint_graph, normalised
-from ..common.tensors import BLOCK, take
+from ..common.tensors import BLOCK, register_data, take
 from ..data.dataset import Dataset, Rows
 from ..data.negatives import SortedRows
 from ..forecasting import bpr_loss
@@ -55,7 +53,7 @@ class Motifs(nn.Module):
         self.to_items = NeighbourSum(item, chooser, (m, n))
         self.to_users = NeighbourSum(chooser, item, (n, m))
         degrees = self.sums(torch.ones(3, n, 1, dtype=torch.float64)).clamp(min=1).float()
-        self.register_buffer("degrees", degrees, persistent=False)
+        register_data(self, degrees=degrees)
 
     def sums(self, states: Tensor) -> Tensor:
         social, joint, purchase = states
@@ -100,7 +98,7 @@ class MHCN(NodeModel):
 
     Settings = MHCNSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {"epochs": 60, "patience": 10}
+    training_defaults = {"epochs": 60, "patience": 10}
 
     def __init__(self, data: Dataset, settings: MHCNSettings) -> None:
         super().__init__(data, settings, data.n_users + data.n_items)

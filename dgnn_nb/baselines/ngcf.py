@@ -6,8 +6,6 @@
 __all__ = ['BiInteraction', 'mask', 'NGCFSettings', 'NGCF']
 
 # %% ../../nbs/baselines/ngcf.ipynb #0787ef38
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -52,7 +50,7 @@ class NGCF(NodeModel):
     "Graph convolution with a product term between neighbours; uses ties and facts if given."
 
     Settings = NGCFSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"patience": 15, "learning_rate": 0.03}
+    training_defaults = {"patience": 15, "learning_rate": 0.03}
 
     def __init__(self, data: Dataset, settings: NGCFSettings) -> None:
         edges, nodes = joint_graph(data, settings.side)

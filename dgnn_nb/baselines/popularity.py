@@ -9,6 +9,7 @@ __all__ = ['Popularity']
 import torch
 from torch import Tensor
 
+from ..common.tensors import register_data
 from ..data.dataset import Dataset
 from ..models.contract import Model, Settings
 from ..models.scorers import DotScorer
@@ -22,7 +23,7 @@ class Popularity(Model):
     def __init__(self, data: Dataset, settings: Settings) -> None:
         super().__init__(data, settings)
         counts = torch.bincount(torch.tensor(data.train[:, 1]), minlength=data.n_items)
-        self.register_buffer("counts", counts.float().unsqueeze(1), persistent=False)
+        register_data(self, counts=counts.float().unsqueeze(1))
 
     def scorer(self) -> DotScorer:
         return DotScorer(self.counts.new_ones(self.n_users, 1), self.counts)

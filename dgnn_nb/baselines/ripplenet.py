@@ -6,15 +6,13 @@
 __all__ = ['ripple_sets', 'respond', 'RippleNetSettings', 'Ripples', 'RippleNet', 'RippleScorer']
 
 # %% ../../nbs/baselines/ripplenet.ipynb #7f7670b2
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, embedding, nn
 
 from .parts.knowledge import Decay, Triples, by_relation, knowledge_graph, log_loss
 from .parts.layers import embedding_table
-from ..common.tensors import distinct, in_blocks
+from ..common.tensors import distinct, in_blocks, register_data
 from ..data.dataset import Dataset
 from ..models.contract import Batch, Model, Settings
 from ..models.scorers import PairScorer
@@ -67,8 +65,7 @@ class Ripples(nn.Module):
         keys, key = keys.unique(return_inverse=True)
         tables = {"key": key, "tail": graph.tail[rows], "active": active}
         tables |= {"head": keys // graph.relations, "relation": keys % graph.relations}
-        for name, values in tables.items():
-            self.register_buffer(name, values, persistent=False)
+        register_data(self, **tables)
 
 # %% ../../nbs/baselines/ripplenet.ipynb #7f0a27c8
 class RippleNet(Model):
@@ -76,7 +73,7 @@ class RippleNet(Model):
 
     Settings = RippleNetSettings
     needs = ("facts",)
-    training_defaults: ClassVar[dict[str, Any]] = {
+    training_defaults = {
         "epochs": 40,
         "patience": 5,
         "max_steps": 10**6,

@@ -6,8 +6,6 @@
 __all__ = ['AspectMemory', 'SAMNSettings', 'SAMN']
 
 # %% ../../nbs/baselines/samn.ipynb #a5c2123b
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -47,7 +45,7 @@ class SAMN(NodeModel):
 
     Settings = SAMNSettings
     needs = ("ties",)
-    training_defaults: ClassVar[dict[str, Any]] = {"epochs": 60, "patience": 10}
+    training_defaults = {"epochs": 60, "patience": 10}
 
     def __init__(self, data: Dataset, settings: SAMNSettings) -> None:
         super().__init__(data, settings, data.n_users + data.n_items)

@@ -39,6 +39,8 @@ def _parts(node: ast.AST) -> Iterator[tuple[str, Any]]:
 def _is_prose(node: Any) -> bool:
     if isinstance(node, ast.keyword):
         return node.arg == "description"
+    if isinstance(node, ast.If):
+        return getattr(node.test, "id", "") == "TYPE_CHECKING"
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 

@@ -22,7 +22,7 @@ from .switch import Guard, is_plain
 from ..memory import SLOPE, MemoryConv
 
 # %% ../../nbs/kernels/memory_network.ipynb #334da79f
-MEMORY_NETWORK = Guard("DGNN's network", "6b760ce47d6b", "aggregation:MemoryNetwork")
+MEMORY_NETWORK = Guard("DGNN's network", "09c3bcd82193", "aggregation:MemoryNetwork")
 _CHAPTERS = MemoryNetwork, MemoryLayer, MemoryConv
 _LIBRARIES = nn.ModuleList, nn.ModuleDict, nn.Linear, nn.LayerNorm, nn.Identity, SumAggregation
 

@@ -41,9 +41,7 @@ class Model(nn.Module):
     "The base of all models."
 
     Settings: ClassVar[type[Settings]] = Settings
-    needs: ClassVar[
-        tuple[Literal["ties", "facts"], ...]
-    ] = ()  # side data that it cannot do without
+    needs: ClassVar[tuple[Literal["ties", "facts"], ...]] = ()  # side data that it must have
     training_defaults: ClassVar[dict[str, Any]] = {}  # where they differ from `Training`'s
 
     def __init__(self, data: Dataset, settings: Any) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from ...common.tensors import in_blocks
+from ...common.tensors import in_blocks, register_data
 from ...data.dataset import Dataset, Rows
 from ...data.negatives import SortedRows
 from ...evaluation import Scorer
@@ -31,7 +31,7 @@ class CountingModel(Model):
         super().__init__(data, settings)
         ones = np.ones(len(data.train), np.float32)
         self.likes = csr_array((ones, tuple(data.train.T)), shape=(data.n_users, data.n_items))
-        self.register_buffer("here", torch.empty(0), persistent=False)
+        register_data(self, here=torch.empty(0))
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         "`array` as float32, on the model's device."

@@ -8,7 +8,7 @@ __all__ = ['DOT_PRODUCT', 'FIXED_STEP', 'Scales', 'DGNNSettings', 'DGNN', 'reaso
 # %% ../../../nbs/models/dgnn/model.ipynb #9d4ff218
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -45,10 +45,10 @@ class DGNNSettings(SamplingSettings):
     facts: bool = Field(True, description="false is the paper's -T")
 
 # %% ../../../nbs/models/dgnn/model.ipynb #df7ef0f4
-DOT_PRODUCT = Guard("Eq. 10", "fdce14a78dac", "forecasting:score")
+DOT_PRODUCT = Guard("Eq. 10", "edd6107a9b74", "forecasting:score")
 FIXED_STEP = Guard(
     "DGNN's loss",
-    "094bd5c7b060",
+    "50d448c47599",
     *(f"models.dgnn.model:DGNN.{name}" for name in ("loss", "users", "states")),
 )
 Scales = Mapping[str, Tensor]  # for some edge types, a factor for the weight of each edge
@@ -58,7 +58,7 @@ class DGNN(Model):
     "Memory-augmented message passing over friends, items and item facts."
 
     Settings = DGNNSettings
-    training_defaults: ClassVar[dict[str, Any]] = {"max_steps": 48}  # fewer cost it accuracy
+    training_defaults = {"max_steps": 48}  # fewer cost it accuracy
 
     def __init__(self, data: Dataset, settings: DGNNSettings) -> None:
         super().__init__(data, settings)

@@ -6,8 +6,6 @@
 __all__ = ['MERGED_RANKING', 'DSKReGSettings', 'DSKReG', 'reasons']
 
 # %% ../../../nbs/models/dskreg/model.ipynb #95472c97
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -54,7 +52,7 @@ class DSKReG(Model):
 
     Settings = DSKReGSettings
     needs = ("facts",)
-    training_defaults: ClassVar[dict[str, Any]] = {
+    training_defaults = {
         "epochs": 80,
         "patience": 20,
         "learning_rate": 0.02,
@@ -128,9 +126,6 @@ class DSKReG(Model):
             self.settings.slots,
         )
         a, vectors = in_blocks(self.draw, 8 * width, everything), self.encode_users(None)[0]
-        if type(self) is DSKReG and is_plain(self.layer, FusedAggregator) and MERGED_RANKING():
-            groups = merge(self.layer, self.items, a, self.neighbour, self.relation)
-            return PreferenceScorer(vectors, self.users, self.relations, groups)
 
         def pairs(users: Tensor, items: Tensor) -> Tensor:
             u, i = (x.flatten() for x in torch.broadcast_tensors(users.unsqueeze(1), items))
@@ -145,7 +140,12 @@ class DSKReG(Model):
             vectors,
             in_blocks(neutral, scorer.width, everything),
         )
-        return scorer
+        if not (
+            type(self) is DSKReG and is_plain(self.layer, FusedAggregator) and MERGED_RANKING()
+        ):
+            return scorer
+        groups = merge(self.layer, self.items, a, self.neighbour, self.relation)
+        return PreferenceScorer(scorer, self.users.detach(), self.relations.detach(), groups)
 
     def explain(self, user: int, item: int, data: Dataset) -> list[Reason]:
         return reasons(self.eval(), user, item, data)

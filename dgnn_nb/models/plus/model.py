@@ -9,7 +9,7 @@ __all__ = ['PATH_EVIDENCE', 'LARGE_CATALOGUE', 'DGNNPlusSettings', 'Gates', 'Sid
 # %% ../../../nbs/models/plus/model.ipynb #b4544061
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -324,12 +324,7 @@ class DGNNPlus(Model):
     "The memory encoder fused with path evidence, trained on hidden edges."
 
     Settings = DGNNPlusSettings
-    training_defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 12,
-        "patience": 6,
-        "rate_decay": 0.85,
-        "usual_batch": 512,
-    }
+    training_defaults = {"epochs": 12, "patience": 6, "rate_decay": 0.85, "usual_batch": 512}
 
     def __init__(self, data: Dataset, settings: DGNNPlusSettings) -> None:
         super().__init__(data, settings)
