@@ -784,6 +784,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'dgnn_nb.data.values.as_text': ('data/values.html#as_text', 'dgnn_nb/data/values.py'),
                                      'dgnn_nb.data.values.cast': ('data/values.html#cast', 'dgnn_nb/data/values.py'),
                                      'dgnn_nb.data.values.explode': ('data/values.html#explode', 'dgnn_nb/data/values.py'),
+                                     'dgnn_nb.data.values.folded': ('data/values.html#folded', 'dgnn_nb/data/values.py'),
                                      'dgnn_nb.data.values.is_lists': ('data/values.html#is_lists', 'dgnn_nb/data/values.py'),
                                      'dgnn_nb.data.values.note': ('data/values.html#note', 'dgnn_nb/data/values.py'),
                                      'dgnn_nb.data.values.refuse': ('data/values.html#refuse', 'dgnn_nb/data/values.py'),

@@ -7,6 +7,7 @@ __all__ = ['CUTOFFS', 'METRICS', 'NEGATIVES', 'metrics', 'ahead', 'Scorer', 'ful
            'sampled_ranks', 'Evaluator']
 
 # %% ../nbs/06_evaluation.ipynb #7730ec37
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -126,7 +127,7 @@ class Evaluator:
         sample = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))[:most]
         users = users[sample.sort().values]
         if protocol == "full":
-            self.seen = SortedRows(data.select(*earlier), *sizes).to(device)
+            self.seen = SortedRows(np.r_[data.select(*earlier), data.dislikes], *sizes).to(device)
         else:
             known = SortedRows(data.select(*earlier, split), *sizes)
             if split in data.negatives:

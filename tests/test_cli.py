@@ -76,6 +76,27 @@ def test_the_other_questions(dgnn, tmp_path):
     )
 
 
+def test_wide_tables_and_filters(dgnn, tmp_path):
+    for name, text in {
+        "log": "user,item,n,sold\na,1,2,01/02/24\na,2,1,02/01/24\nb,3,1,02/01/24\n",
+        "items": "id,name,tags,price\n1,A,x|y,5\n2,B,y,6\n3,C,z,7\n4,D,x,8\n",
+        "users": "id,city\na,Oslo\nb,Rome\n",
+    }.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    tables = "--interactions log.csv --items items.csv --users users.csv --columns weight=n"
+    assert "date_format" in dgnn(f"train --out shop {tables}", fails=True)
+    dgnn(f"train --out shop --model popularity {tables} --date-format %d/%m/%y")
+
+    def column(line, name="item"):
+        return sorted(table(dgnn(line))[name])
+
+    assert column("recommend shop --user b --where tag=x --titles", "title") == ["A", "D"]
+    assert column("recommend-new shop --where tag=x --where tag=z --where price=..7") == ["1", "3"]
+    assert column("similar shop --item 1 --where tag=y", "similar") == ["2"]
+    assert column("audience shop --fact y --where city=Rome", "user") == ["b"]
+    assert "Unknown item attribute" in dgnn("recommend shop --where size=9", fails=True)
+
+
 def test_models_are_listed_with_their_needs(dgnn):
     rows = {line.split()[0]: line.split()[1] for line in dgnn("models").splitlines()[1:]}
     assert list(rows) == list(MODELS) and (rows["dgnn"], rows["kgat"]) == ("-", "facts")

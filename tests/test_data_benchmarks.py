@@ -124,7 +124,8 @@ def test_recbole_with_its_own_splits(tmp_path):
         (tmp_path / f"set.{suffix}").write_text(content.replace(" ", "\t"))
     data = load_dataset(tmp_path)
     assert data.part.tolist() == [0, 0, 0, 1, 2] and data.borrowed == () and len(data.ties) == 2
-    assert data.facts.tolist() == [[0, 0, 4], [3, 0, 4]] and data.entities.tolist() == ["entity:3"]
+    assert data.entities.tolist() == ["price:2.5", "price:9.5", "entity:3"]
+    assert data.facts[2:].tolist() == [[0, 1, 6], [3, 1, 6]]
 
 
 def test_an_unknown_name_or_layout(tmp_path):
@@ -148,6 +149,21 @@ SIZES = {  # users, items, train, valid, test, ties, facts, relations
     "bookcrossing": (17_860, 14_967, 62_675, 5_682, 1_516, 0, 151_500, 25),
     "movielens-sub": (5_423, 2_445, 33_103, 3_579, 1_176, 0, 20_782, 7),
 }
+# The committed records are matched to their data by these.
+CHECKSUMS = {
+    "demo": "4aae265582eb3f3e",
+    "ciao": "ed5249b7764d0b00",
+    "ciao-raw": "dae8d732adf1c56a",
+    "epinions": "ce7a1fa0806b8d56",
+    "yelp-small": "de42986e21f882b0",
+    "lastfm": "9e7267c61c22cbd8",
+    "bookcrossing": "fe1ad94769480ae5",
+    "movielens-sub": "df8a00ba53aca22b",
+}
+
+
+def test_the_demo_keeps_its_checksum():
+    assert checksum(load_dataset("demo")).startswith(CHECKSUMS["demo"])
 
 
 @pytest.mark.skipif(not os.environ.get("DGNN_DATA_MIRROR"), reason="needs DGNN_DATA_MIRROR")
@@ -156,5 +172,6 @@ def test_the_real_sets(name, monkeypatch):
     monkeypatch.setattr(download.pooch, "retrieve", lambda *_, **__: pytest.skip("not mirrored"))
     data = load_dataset(name)
     assert tuple(n for key, n in data.counts().items() if key != "entities") == SIZES[name]
+    assert checksum(data).startswith(CHECKSUMS[name])
     assert data.users.is_unique and data.items.append(data.entities).is_unique
     assert data.facts[:, ::2].max() == data.n_entities - 1

@@ -197,7 +197,6 @@ FORMATS = {
     "json lines": TABLE.to_json(orient="records", lines=True, force_ascii=False),
     "json": TABLE.to_json(orient="records", indent=2),
     "windows-1252": CSV.encode("cp1252"),
-    "windows-1252, late": CSV.replace("\n", "\n" + (" " * 999 + "\n") * 1100, 1).encode("cp1252"),
     "double colons": CSV.replace(",", "::"),
     "a total": CSV + "Total,,10.5,\n",
     "accents apart": CSV.replace("Zoë,7", "Zoe\u0308,7"),
@@ -207,6 +206,11 @@ FORMATS = {
 @pytest.mark.parametrize("form", FORMATS)
 def test_every_format_gives_the_same_data(file, form):
     assert checksum(read_dataset(file(FORMATS[form]))) == checksum(read_dataset(TABLE))
+
+
+def test_windows_1252_is_noticed_however_late(file):
+    text = "user,item\n" + "ana,alien\n" * 300_000 + "Zoë,€5\n"
+    assert named(read_dataset(file(text.encode("cp1252")))) == ["Zoë €5", "ana alien"]
 
 
 def test_folders_of_parts(tmp_path):
@@ -259,7 +263,9 @@ def test_a_dislike_is_no_like(file, column, values):
         data = read_dataset(source)
         assert named(data) == ["u a", "u b"] and named(data, data.dislikes) == ["u c"]
         assert len(data.events.pairs) == 3
-    tested = read_dataset(pd.concat([table, table[:1].assign(user="v", item="z")]), test=table.assign(user="v"))
+    tested = read_dataset(
+        pd.concat([table, table[:1].assign(user="v", item="z")]), test=table.assign(user="v")
+    )
     assert named(tested, tested.select("test")) == ["v a", "v b"]
 
 
@@ -304,12 +310,16 @@ def test_every_event_is_kept():
 @pytest.mark.parametrize("seed", range(8))
 def test_random_logs_against_a_row_by_row_reading(seed):
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame(rng.integers([12, 10, 30], size=(200, 3)), columns=["user", "item", "time"])
+    table = pd.DataFrame(
+        rng.integers([12, 10, 30], size=(200, 3)), columns=["user", "item", "time"]
+    )
     table["rating"] = rng.choice([1, 2, 3, 4, 5, 5, np.nan], 200)
     data = read_dataset(table, hold_out_test=True, split="ratio" if seed % 2 else "leave-one-out")
     for cut in 10, 30:
         liked = {}
-        for user, item, _, rating in table[table["time"] < cut].sort_values("time", kind="stable").itertuples(index=False):
+        for user, item, _, rating in (
+            table[table["time"] < cut].sort_values("time", kind="stable").itertuples(index=False)
+        ):
             pair = f"{user} {item}"
             liked[pair] = liked.get(pair, True) if np.isnan(rating) else rating >= 3
         then = before(data, cut)
@@ -334,6 +344,7 @@ def test_random_logs_against_a_row_by_row_reading(seed):
         "user,friend,trust\nu1,u2,1\nu1,u3,1\nu2,u3,-1\n",
         "source,target,weight\nu1,u2,1\nu1,u3,0.5\nu2,u3,1\nu3,u2,-4\n",
         "user,friend,status\nu1,u2,accepted\nu1,u3,accepted\nu2,u3,Blocked\n",
+        "user,friend,sign\nu1,u2,1\nu1,u3,1\nu2,u3,−1\nu2,u3,(1)\nu2,u3,1-\n",
         'user,friends\nu1,"u2, u3"\nu2,None\nu3,\n',
         "user,friend\nu1,u2|u3\n",
         "user,friends\nu1,u2 u3\n",
@@ -370,7 +381,11 @@ def test_a_name_with_a_comma_is_one_friend():
 def test_a_cell_may_hold_several_categories(file, cells):
     table = pd.DataFrame({"item": [1, 2, 7], "genres": [*cells, None]})
     for source in table, file(table.to_parquet()):
-        assert read_dataset(SALES, categories=source).entities.tolist() == ["Animation", "Children's", "Comedy"]
+        assert read_dataset(SALES, categories=source).entities.tolist() == [
+            "Animation",
+            "Children's",
+            "Comedy",
+        ]
         assert facts(read_dataset(SALES, items=source)) == [
             *(f"1 genres genres:{genre}" for genre in ("Animation", "Children's", "Comedy")),
             "2 genres genres:Comedy",
@@ -447,8 +462,17 @@ def test_a_long_text_gives_a_bounded_number_of_facts():
     assert np.bincount(data.facts[:, 0]).tolist() == [20] * 100
 
 
+def test_labels_are_one_however_they_are_typed():
+    data = read_dataset(
+        SALES, items=pd.DataFrame({"item": range(4), "colour": ["Red", "RED", "red.", "Blue"]})
+    )
+    assert data.entities.tolist() == ["colour:Red", "colour:Blue"] and len(data.facts) == 4
+
+
 def test_a_column_can_be_left_out():
-    data = read_dataset(SALES, items=catalogue()[["id", "age", "price"]], columns={"items.price": None})
+    data = read_dataset(
+        SALES, items=catalogue()[["id", "age", "price"]], columns={"items.price": None}
+    )
     assert list(data.item_attributes) == ["age"]
 
 
@@ -456,7 +480,10 @@ def test_a_table_of_users():
     people = pd.DataFrame({"Customer ID": ["u2", "new"], "age": [30, 7], "city": ["Oslo", "Rome"]})
     data = read_dataset(SALES, users=people)
     city = data.user_attributes["city"]
-    assert [(data.users[u], city.labels[c]) for u, c in city.links] == [("u2", "Oslo"), ("new", "Rome")]
+    assert [(data.users[u], city.labels[c]) for u, c in city.links] == [
+        ("u2", "Oslo"),
+        ("new", "Rome"),
+    ]
     assert data.user_attributes["age"].values.tolist() == [30, 7] and not len(data.facts)
 
 
@@ -475,7 +502,7 @@ def test_a_number_in_a_triple_is_not_taken_for_an_item():
         return facts(read_dataset(SALES, triples=triples, **options))
 
     assert read("age", "sequel", "12") == ["1 12 7", "1 age age:7", "1 sequel 7"]
-    with pytest.raises(InputError, match="'fsk' could be items or plain numbers.*item_relations"):
+    with pytest.raises(InputError, match=r"'fsk' could be items or plain numbers.*item_relations"):
         read("fsk", "folge")
     assert read("fsk", "folge", item_relations=["folge"]) == ["1 folge 7", "1 fsk fsk:7"]
 

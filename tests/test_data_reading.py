@@ -57,7 +57,7 @@ def test_repeated_rows_are_one_interaction_at_the_latest_time(capsys):
 
 def test_items_and_entities_are_not_mixed():
     triples = table("head relation tail", *(f"1 is e{k}" for k in range(10)), "e0 made 3")
-    data = read_dataset(SALES, triples=triples)
+    data = read_dataset(SALES, triples=triples, item_relations=["made"])
     assert (data.n_items, len(data.entities)) == (3, 10)
     assert data.facts[-1].tolist() == [3, 1, 2]
 

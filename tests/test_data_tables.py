@@ -3,16 +3,15 @@
 import csv
 import gzip
 import io
-from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dgnn_nb.common import limits
 from dgnn_nb.common.errors import InputError
-from dgnn_nb.data import files as text
+from dgnn_nb.data import files
 from dgnn_nb.data.tables import read_table
 
 PAIR = ["user", "item"]
@@ -74,24 +73,25 @@ def test_everyday_variants_read_the_same(read, variant):
 REFUSED = {
     "is empty": "",
     "no rows of data": "user,item\n",
-    "no item column. It has the columns 'user', 'rating'": "user,rating\nana,5\n",
+    "no item column. It has 'user', 'rating'": "user,rating\nana,5\n",
     "no user column": "id,who,what\n1,2,3\n2,2,4\n",
     "could be the user": "customer_id,account_id,item\n1,2,3\n",
     "row 4: the item is blank": "user,item\nana,1\n\nben,\n",
     "row 1: can't tell whether 'who what'": "who,what\nana,alien\nben,clue\n",
     "row 1: can't tell whether '1'": "1,\n1,2\n2,3\n",
     "row 1: can't tell whether '1 2'": "1,2\nuser,item\n2,3\n1,3\n",
-    "row 3: 3 cells": "user,item\nana,1\nSmith, Jo,2\n",
-    "row 2 has a stray or unclosed quote": 'user,item,note\nana,1,"oh\nben,2,\n',
-    "row 3: the user 'Zo.' is not UTF-8": CLEAN.encode("cp1252"),
-    "not a text table": b"PK\3\4\0\0",
+    "row 3 has 3 cells": "user,item\nana,1\nSmith, Jo,2\n",
+    "row 2 has a stray quote": 'user,item,note\nana,1,"oh\nben,2,\n',
+    "row 4: the user 'Zo.' is not UTF-8": CLEAN.encode().replace(b"ana,NA", b"Zo\xeb,NA"),
+    "not a zip file": b"PK\3\4\0\0",
+    "not a table in a known format": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
     "Can't read .*ended before": gzip.compress(CLEAN.encode())[:-12],
     "Can't read .*a.csv": b"PAR1 and nothing more",
     "row 2: the rating 'good' is not a number": "user,item,rating\n1,2,good\n",
     "decimal or thousands": 'user,item,rating\n1,2,"1,234"\n',
-    "day or month": "user,item,date\n1,2,01/02/2024\n1,3,02/01/2024\n",
-    "row 3: the time 'soon' is not a date": "user,item,time\n1,2,2024-01-01\n1,3,soon\n",
-    "'12:30' is not a date": "user,item,time\n1,2,12:30\n",
+    "day, month or year": "user,item,date\n1,2,01/02/2024\n1,3,02/01/2024\n",
+    "row 3: the time 'soon' can't be read as a date": "user,item,time\n1,2,2024-01-01\n1,3,soon\n",
+    "'12:30' can't be read as a date": "user,item,time\n1,2,12:30\n",
     "line of over 1 MiB": "user,item\n1," + "2" * (1 << 21),
 }
 
@@ -117,9 +117,8 @@ def test_a_bad_file_gets_its_cause(read, cause):
             ["1", "25"],
             2,
         ),
-        ("who,what\n1,10\n2,11\n", ["1", "10"], 2),
-        ("col1,col2\nu1,i1\nu2,i2\n", ["u1", "i1"], 2),
-        ("Report\nwho,what\nana,10\nben,11\n", ["ana", "10"], 2),
+        ("guest,hobbit\nu1,b10\nu2,hobbit\n", ["guest", "hobbit"], 3),
+        ("0 1\n0 2\n", ["0", "1"], 2),
     ],
 )
 def test_no_row_is_lost_and_no_header_is_data(read, content, first, n):
@@ -190,38 +189,63 @@ def test_a_bad_frame_gets_its_cause(items, cause):
 
 
 def test_too_many_rows_are_refused_before_parsing(read, monkeypatch):
-    monkeypatch.setattr(text, "_gather", None)
-    monkeypatch.setattr(text.psutil, "virtual_memory", lambda: SimpleNamespace(available=300))
-    with pytest.raises(InputError, match="GiB is free"):
-        read(CLEAN)
-    monkeypatch.setattr(text, "MAX_ROWS", 2)
+    monkeypatch.setattr(files, "_blocks", None)
+    monkeypatch.setattr(limits, "free_memory", lambda: 2**20)
+    with pytest.raises(InputError, match="GiB are free"):
+        read(CLEAN + BODY * 5000)
+    monkeypatch.setattr(files, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="more than 2 rows"):
         read(CLEAN)
 
 
+GROUPS = {
+    "version 2, limited by the parent": {
+        "proc/self/cgroup": "0::/pod/job\n",
+        "sys/fs/cgroup/pod/job/memory.max": "max\n",
+        "sys/fs/cgroup/pod/memory.max": "9000000\n",
+        "sys/fs/cgroup/pod/memory.current": "8000000\n",
+        "sys/fs/cgroup/pod/memory.stat": "anon 7000000\nactive_file 1\ninactive_file 999999\n",
+    },
+    "version 1, seen from inside": {
+        "proc/self/cgroup": "5:cpu:/docker/a1\n4:memory:/docker/a1\n0::/\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": "9000000\n",
+        "sys/fs/cgroup/memory/memory.usage_in_bytes": "8000000\n",
+        "sys/fs/cgroup/memory/memory.stat": "inactive_file 5\ntotal_inactive_file 1000000\n",
+    },
+}
+
+
+@pytest.mark.parametrize("container", GROUPS)
+def test_a_containers_limit_is_seen(container, read, tmp_path, monkeypatch):
+    for name, content in GROUPS[container].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert limits.free_memory(tmp_path) == 2_000_000 < limits.free_memory(tmp_path / "no groups")
+    monkeypatch.setattr(limits.free_memory, "__defaults__", (tmp_path,))
+    with pytest.raises(InputError, match="GiB are free"):
+        read(CLEAN + BODY * 5000)
+
+
 @pytest.mark.parametrize(
-    ("odd", "fast"),
-    [("", True), ("\r\n,,\r\n", True), ('"a,b","x""y",\r\n', True), ('a,b,"x\r\ny"\r\n', False)],
+    "odd", ["", "\r\n,,\r\n", '"a,b","x""y",\r\n', 'a,b,"x\r\ny"\r\n', "a, b\r\n"]
 )
-def test_both_readers_agree_on_a_large_file(tmp_path, monkeypatch, odd, fast):
-    monkeypatch.setattr(text, "MAX_LINE", 1000)
-    rows = "".join(f"{k % 7:03},é{k},x\r\n" for k in range(300))
+def test_the_size_of_a_block_changes_nothing(tmp_path, monkeypatch, odd):
+    rows = "".join(f"{k % 7:03},é{k},x\r\n" for k in range(20))
     path = tmp_path / "a.csv.gz"
     path.write_bytes(gzip.compress(f"\ufeffTitle\r\n\r\nuser,item,n\r\n{rows}{odd}{rows}".encode()))
-    with monkeypatch.context() as patch:
-        if fast:
-            patch.setattr(text, "_careful", None)
-        first = read_table(path, PAIR)
-    monkeypatch.setattr(text, "_fast", lambda *_: None)
-    second = read_table(path, PAIR)
-    assert len(first) >= 600 and np.array_equal(first.index, second.index)
-    assert first.to_numpy().tolist() == second.to_numpy().tolist()
+    whole = read_table(path, PAIR)
+    for size in range(40, 60):
+        monkeypatch.setattr(files, "BLOCK", size)
+        assert read_table(path, PAIR).equals(whole) and len(whole) >= 40
 
 
-def test_an_unclosed_quote_never_swallows_the_end_of_a_large_file(read, monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE", 1000)
+@pytest.mark.parametrize("end", ["", '1,5,"so" good\n'])
+def test_a_stray_quote_never_swallows_rows(read, monkeypatch, end):
+    monkeypatch.setattr(files, "BLOCK", 1000)
+    content = "user,item,note\n" + "1,2,x\n" * 300 + '1,3,"oh\n1,4,x\n' + end
     with pytest.raises(InputError, match="row 302 has a stray"):
-        read("user,item,note\n" + "1,2,x\n" * 300 + '1,3,"oh\n1,4,x\n')
+        read(content)
+    assert read(content.replace(",", "\t"))[300:302] == [["1", "3"], ["1", "4"]]
 
 
 ids = st.text("ab7 0.,;|\t\"'#é\n", min_size=1, max_size=5).filter(lambda s: s == s.strip())

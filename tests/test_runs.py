@@ -14,12 +14,14 @@ import torch
 
 import dgnn_nb
 from dgnn_nb import InputError
+from dgnn_nb.data.dataset import checksum
 from dgnn_nb.data.synthetic import planted
 from dgnn_nb.models.dgnn.model import DGNN
-from dgnn_nb.training.runs import claim
+from dgnn_nb.training.runs import claim, read_run
 
 DATA = replace(planted(users=40, items=48, tastes=4), borrowed=("valid",))
-RELEASED = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED = sorted(FIXTURES.glob("format-?/*"))
 
 
 def fit(out=None, **options):
@@ -36,7 +38,7 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("saved", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("saved", RELEASED, ids=lambda path: f"{path.parent.name} {path.name}")
 def test_a_released_run_still_opens_and_resumes(saved, tmp_path):
     """Never regenerate these fixtures: they stand for runs that users have stored."""
     expected = pd.read_csv(saved / "expected.csv")
@@ -44,6 +46,34 @@ def test_a_released_run_still_opens_and_resumes(saved, tmp_path):
     assert lists["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-4)
     moved = shutil.copytree(saved, tmp_path / "moved")
     assert len(dgnn_nb.fit(out=moved, resume=True, epochs=3).history) == 3
+    assert json.loads((moved / "run.json").read_text())["format"] == 2
+    assert checksum(read_run(moved).data) == checksum(read_run(saved).data)
+
+
+def test_a_run_of_format_1_is_whole_and_resumes_with_its_files(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-1-files", tmp_path / "files")
+    tables = [folder / name for name in ("orders.csv", "friends.csv", "shelves.csv")]
+    model, expected = dgnn_nb.load_model(folder / "run"), pd.read_csv(folder / "expected.csv")
+    lists = model.recommend(k=3)
+    assert lists["item"].tolist() == expected["item"].tolist()
+    assert lists["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-4)
+    assert model.data.dated and model.data.titles[0] == "Item 3"
+    assert set(model.recommend(where={"category": "toys"})["item"]) == {"i1", "i3", "i5", "i7"}
+
+    for epochs in 3, 4:
+        data = dgnn_nb.read_dataset(*tables)
+        longer = dgnn_nb.fit("dgnn", data, out=folder / "run", resume=True, epochs=epochs)
+        assert len(longer.history) == epochs
+    with pytest.raises(InputError, match="data has changed"):
+        dgnn_nb.fit("dgnn", dgnn_nb.read_dataset(tables[0]), out=folder / "run", resume=True)
+
+
+def test_a_run_of_format_2_holds_all_that_was_read():
+    data = read_run(FIXTURES / "format-2" / "dgnn-plus").data
+    assert data.dated and len(data.events.pairs) == 40 and len(data.dislikes)
+    assert set(data.event_types) == {"view", "purchase"} and data.events.weight.max() == 3
+    kinds = [one.kind for one in (data.item_attributes | data.user_attributes).values()]
+    assert kinds == ["words", "category", "number", "date", "vector", "category"]
 
 
 def test_a_run_is_not_overwritten_unasked(run):
@@ -106,7 +136,7 @@ def test_damage_is_named(run, pattern, harm):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ({"format": 2}, "format 2"),
+        ({"format": 3}, "format 3"),
         ({"data": "../x"}, "damaged"),
         ({"settings": {"dim": 4}}, "do not fit"),
     ],

@@ -1,5 +1,6 @@
 """The questions that a fitted model answers, with their right values."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -70,10 +71,91 @@ def test_exclusions_and_candidates(tmp_path):
     assert items(exclude=["discontinued"]) == [a, b]
     with pytest.raises(InputError, match="columns named user and item"):
         items(exclude=pd.DataFrame({"shopper": ["user-1"], "item": [a]}))
-    for text in (f"{a}\n{c}\n", f"item\n{a}\n{c}\n", f"user-0,{a}\nuser-0,{c}\nuser-1,{b}\n"):
+    for text in (
+        f"{a}\n{c}\n",
+        f"Banned\n\nitem,why,\n{a},old,\n{c},,\n",
+        f"user-0,{a}\nuser-0,{c}\nuser-1,{b}\n",
+    ):
         (tmp_path / "list.csv").write_text(text)
         assert items(exclude=tmp_path / "list.csv") == [b, d]
         assert items(exclude=str(tmp_path / "list.csv")) == [b, d]
+
+
+STARS = LIKES.assign(rating=np.resize([5, 4, 1], len(LIKES)))
+
+
+@cache
+def shop():
+    n = np.arange(120)
+    items = pd.DataFrame({"item": DEMO.items, "price": n, "title": [f"Part {v % 9}" for v in n]})
+    items["genres"] = [f"g{v % 4}|h{v % 3}" for v in n]
+    users = pd.DataFrame({"user": DEMO.users, "plan": np.where(n % 2, "paid", "free")})
+    data = dgnn_nb.read_dataset(STARS, items=items, users=users)
+    return dgnn_nb.fit("dgnn", data, epochs=2, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("where", "fits"),
+    [
+        ({"genre": "g1"}, lambda v: v % 4 == 1),
+        ({"Genres": ["G1", "h0"]}, lambda v: v % 4 == 1 or v % 3 == 0),
+        ({"genre": "g1", "price": (None, 41)}, lambda v: v % 4 == 1 and v <= 41),
+        ({"price": ["10..12", 50]}, lambda v: v in (10, 11, 12, 50)),
+        ({"title": "part 7"}, lambda v: v % 9 == 7),
+        ({"price": "500.."}, lambda v: False),
+        ({"genre": []}, lambda v: False),
+    ],
+)
+def test_where_filters_every_list_and_keeps_its_order(where, fits):
+    for ask, column in (
+        (lambda **x: shop().recommend("user-1", **x), "item"),
+        (lambda **x: shop().recommend_new(["item-1"], **x), "item"),
+        (lambda **x: shop().similar_items("item-1", **x), "similar"),
+    ):
+        wanted = [item for item in ask(k=120)[column] if fits(int(item[5:]))]
+        assert ask(k=5, where=where)[column].tolist() == wanted[:5]
+
+
+def test_where_on_users_and_on_facts():
+    paying = shop().audience("g2", k=30, where={"plan": "paid"})["user"]
+    assert len(paying) == 30 and all(int(user[5:]) % 2 for user in paying)
+    assert share_of_taste(fitted().recommend("user-0", where={"genre": "g3"})["item"], 3) == 1
+    lists = dgnn_nb.fit("popularity", DEMO).recommend("user-0", where={"category": "category-3"})
+    assert share_of_taste(lists["item"], 3) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": {"colour": "red"}}, "Unknown item attribute 'colour'"),
+        ({"where": {"genre": "jazz"}}, "Nothing has the genre 'jazz'"),
+        ({"where": {"title": "part zebra"}}, "Nothing has the title"),
+        ({"where": {"price": "cheap"}}, "'cheap' is not a number"),
+        ({"where": {"price": None}}, "needs a value"),
+        ({"where": "genre=g1"}, "must be a dict"),
+        ({"exclude": "banned.csv"}, "banned.csv does not exist"),
+        ({"exclude": {"genre": "g1"}}, "use `where`"),
+    ],
+)
+def test_a_filter_that_cannot_be_applied_is_an_error(options, message):
+    with pytest.raises(InputError, match=message):
+        shop().recommend("user-1", **options)
+
+
+@pytest.mark.parametrize("min_rating", [None, 5])
+def test_a_dislike_is_never_recommended(min_rating):
+    stars = STARS.assign(rating=STARS["rating"].where(STARS["user"] != "user-0", 1))
+    model = dgnn_nb.fit("popularity", dgnn_nb.read_dataset(stars, min_rating=min_rating))
+    lists = model.recommend(k=1000)
+    assert lists.merge(stars).empty and len(lists) == 120 * stars["item"].nunique() - len(stars)
+
+
+def test_full_ranking_hides_dislikes_as_the_lists_do():
+    hits = pd.DataFrame({"user": np.repeat(range(3), 9), "item": [*range(9)] * 3, "rating": 5})
+    picky = pd.DataFrame({"user": 9, "item": range(11), "rating": [1] * 9 + [5, 5]})
+    data = dgnn_nb.read_dataset(pd.concat([hits, picky]))
+    data = replace(data, part=(data.pairs[:, 1] == data.items.get_loc("10")).astype(np.uint8))
+    assert dgnn_nb.fit("popularity", data).evaluate()["NDCG@5"].item() == 1
 
 
 @pytest.mark.parametrize(

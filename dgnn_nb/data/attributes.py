@@ -21,7 +21,18 @@ from .columns import USUAL, plain
 from .dataset import Attribute, Rows, text_index
 from .splits import ages, last_of_each
 from .times import CODE, as_times, holds_dates
-from .values import as_ids, as_numbers, as_text, cast, explode, is_lists, spell, tidy
+from dgnn_nb.data.values import (
+    TEXT,
+    as_ids,
+    as_numbers,
+    as_text,
+    cast,
+    explode,
+    is_lists,
+    note,
+    spell,
+    tidy,
+)
 
 # %% ../../nbs/data/attributes.ipynb #4ec45c20
 def categories(column: pd.Series) -> pd.Series:
@@ -48,7 +59,7 @@ MOST_LABELS = 20
 
 def labelled(kind: Any, labels: pd.Series, owners: int, values: Any = None) -> Attribute:
     "The attribute with these `labels`, in a table of so many `owners`."
-    ids = as_ids(labels, "its cells")
+    ids = as_ids(labels, "its cells", labels=True)
     links = np.stack([labels.index, ids.codes], 1, dtype=np.int64)
     distinct = last_of_each(links)
     links, names = links[distinct], text_index(ids.categories)
@@ -102,11 +113,14 @@ def _as_quantities(column: pd.Series, owners: int) -> Attribute | None:
     if holds_dates(column) and cast(column, pa.float64()) is None:
         return ranges(pd.Series(as_times(column, "its cells")[0], column.index), owners, "date")
     text = column.str.replace(r"^[$€£¥] ?| ?[$€£%]$", "", regex=True)
-    if text.str.match(r"0\d+$").any() or text[:1000].str.fullmatch(r"[-+\d\W]+").mean() < 0.5:
+    if text.str.match(r"0\d+$").any() or text[:1000].str.fullmatch(r"[eE\d\W]+").mean() < 0.5:
         return None
     numbers = pd.Series(as_numbers(text, "its cells", None), text.index)
     others = text[numbers.isna()].nunique()  # such as "call us", among prices
-    return ranges(numbers.dropna(), owners) if others <= numbers.nunique() / 10 else None
+    if others > numbers.nunique() / 10 or numbers.isna().all():
+        return None
+    note(repr(column.name), "{} cell(s) are not numbers, and count as blank", numbers.isna().sum())
+    return ranges(numbers.dropna(), owners)
 
 
 def _attribute(column: pd.Series, owners: int, is_title: bool) -> Attribute:
@@ -136,8 +150,9 @@ def attributes(table: pd.DataFrame, rows: Rows) -> dict[str, Attribute]:
         name = f"column {k}" if names[k].isdecimal() else names[k]
         stems[re.sub(r"[_ .]?\d+$", "", name)][k] = pd.Series(table[k].array, rows, name=name)
     for stem, columns in stems.items():
-        parts: Any = [cast(x.mask(x.isin([""])), pa.float64()) for x in columns.values()]
-        if len(parts) > 3 and all(part is not None and (part % 1 > 0).any() for part in parts):
+        many = list(columns.values()) if len(columns) > 3 else []
+        parts: Any = [cast(tidy(x) if x.dtype == TEXT else x, pa.float64()) for x in many]
+        if parts and all(part is not None and (part % 1 > 0).any() for part in parts):
             found[stem], columns = clusters(np.stack(parts, 1), pd.Index(rows), owners), {}
         for k, column in columns.items():
             name = re.sub(r":(token|float)(_seq)?$", "", str(column.name))

@@ -112,9 +112,7 @@ def _usual(request: Request, role: str, head: pd.DataFrame) -> list[int]:
 
 # %% ../../nbs/data/columns.ipynb #d00e1797
 class MissingColumn(InputError):
-    "A table has no column for a role that it must have."
-
-    width = 0
+    "A table has no column for a role that it must have, or no header to tell by."
 
 
 def match(request: Request, head: pd.DataFrame) -> dict[str, int]:
@@ -138,12 +136,10 @@ def match(request: Request, head: pd.DataFrame) -> dict[str, int]:
     elif {"user", "item"} <= set(roles) or any(plain(head.columns[k]) in _MEASURES for k in free):
         free = []
     if missing and len(free) != len(missing):
-        error = MissingColumn(
+        raise MissingColumn(
             f"{where} has no {missing[0]} column. It has {listed(head, range(width)[:20])}. Choose "
             f"one by name or position with `columns`, or give it a header with {', '.join(roles)}."
         )
-        error.width = width
-        raise error
     at |= dict(zip(missing, free, strict=False))
     if len({at[role] for role in roles}) < len(roles):
         raise InputError(f"{where}: {' and '.join(roles)} need a column each. Set `columns`.")
@@ -190,7 +186,7 @@ def find_start(request: Request, rows: list[list[str]], spaced: bool = False) ->
             start, data = k, None
             break
     if data is None:
-        raise InputError(
+        raise MissingColumn(
             f"{request.where}, row {start + 1}: can't tell whether "
             f"{' '.join(rows[start]).strip()[:60]!r} is a heading or data. Start the file with a "
             f"header that names {', '.join(request.roles)}, or give its own names with `columns`."

@@ -187,8 +187,9 @@ def _cells(blocks: Iterable[pa.ListArray], skip: int, width: int, at: list[int])
 def _open_blocks(blocks: Callable[[], Iterable[Any]], request: Request, spaced: bool) -> Opened:
     first = [pa.array(block[:5000].to_pylist(), block.type) for block in islice(blocks(), 1)]
     top = [[cell.strip() for cell in row] for block in first for row in block.to_pylist()]
-    if not any(map(any, top)) or any("\0" in cell for row in top for cell in row):
-        raise InputError(f"{request.where} is empty, or is not a table in a known format.")
+    if not (cells := "".join(chain.from_iterable(top))) or "\0" in cells:
+        cause = "has NUL bytes, so it is not a table in a known format" if cells else "is empty"
+        raise InputError(f"{request.where} {cause}.")
     start, headed = find_start(request, top, spaced)
     note(request.where, "skipped {} row(s) of heading above the table", sum(map(any, top[:start])))
     names: Any = top[start] if headed else range(max(map(len, top[start:])))
@@ -198,8 +199,8 @@ def _open_blocks(blocks: Callable[[], Iterable[Any]], request: Request, spaced: 
 # %% ../../nbs/data/files.ipynb #0d078413
 def _open_workbook(path: Path, request: Request) -> Opened:
     book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-    sheets = [book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names]
-    sheets = [[[*map(spell, row)] for row in rows] for rows in sheets if rows]
+    found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+    sheets = [[[*map(spell, row)] for row in one.to_python(False)] for one in found if one.height]
     named: Any = [rows for rows in sheets if any(map(request.is_named_by, rows[:30]))] or sheets
     if len(named) != 1:
         raise InputError(f"{path} has {len(named)} sheets that could be the table. Save one alone.")

@@ -207,6 +207,7 @@ def _same(one: Any, other: Any) -> bool:
 def _report(data: Dataset, split: str | None) -> None:
     warn_of_lookalikes(data.users, "user")
     warn_of_lookalikes(data.items.append(data.entities), "item or entity")
+    warn_of_lookalikes(data.relations, "relation")
     order = "by date" if data.dated else "by the time column, which is an order and has no dates"
     order = "at random" if data.times is None else f"newest first {order}"
     log.info("%r.%s", data, f" Held out by {split}, {order}." if split else "")

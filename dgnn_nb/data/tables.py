@@ -142,7 +142,7 @@ def read_table(
         if role in ("rating", "weight"):
             return as_numbers(column, where, f"; to ignore it, set {role}=None in `columns`")
         raw = role in ("friend", "category", "trust", "title")
-        return column.array if raw else as_ids(column, where, blank_ok=role == "type")
+        return column.array if raw else as_ids(column, where, labels=role == "type")
 
     found = [role for role in (*roles, *request.optional) if role in at]
     table: Any = dict.fromkeys(found)

@@ -58,7 +58,7 @@ def _from_numbers(numbers: Floats, name: str) -> Floats | None:
     "Seconds since 1970, or None if the numbers are only an order."
     middle = pd.Series(numbers[:: 1 + len(numbers) // 1000]).median()
     if 2e4 < middle < 6e4 and re.search("(?i)date|timestamp", name):
-        return (numbers - 25_569) * 86_400
+        return np.round((numbers - 25_569) * 86_400)
     for digits, form in (1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S"):
         if 1.9e7 < middle / digits < 2.1e7:
             codes, distinct = pd.factorize(numbers)

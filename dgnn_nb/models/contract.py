@@ -34,7 +34,10 @@ class Reason(NamedTuple):
     weight: float
 
 # %% ../../nbs/models/contract.ipynb #0722e899
-_NEEDS = {"ties": "social ties (--social)", "facts": "item facts (--categories or --triples)"}
+_NEEDS = {
+    "ties": "social ties (--social)",
+    "facts": "item facts (--items, --categories or --triples)",
+}
 
 
 class Model(nn.Module):

@@ -51,12 +51,12 @@ def _chosen(data: Dataset, given: Any, label: str, by_user: bool) -> Chosen:
     options: dict[str, Any] = {"label": label, "empty_ok": True}
     try:
         table = read_table(given, ("user", "item"), known=(data.users, data.items), **options)
-    except MissingColumn as error:
-        if error.width > 1:  # another column might be the users, under a name we don't know
-            raise InputError(
-                f"The {label} need either a single column of items, or columns named user and item."
-            ) from None
-        table = read_table(given, ("item",), known=(data.items,), **options)
+    except MissingColumn:
+        table = read_table(given, ("item",), known=(data.items,), wide=True, **options)
+        others = (table[k].astype(str) for k in table if k != "item")
+        if any(column.isin(data.users).any() for column in others):  # under a name we don't know
+            need = "either a single column of items, or columns named user and item"
+            raise InputError(f"The {label} need {need}.") from None
         return known_rows(data.items, table["item"], "item", strict)
     if not by_user:
         raise InputError(f"Here the {label} must be items alone, with no user column.")

@@ -16,9 +16,10 @@ import torch
 
 from ..common.errors import InputError, log
 from ..common.limits import require_memory
-from ..data.dataset import Dataset, checksum
+from ..data.dataset import Dataset
 from ..kernels.switch import using_kernels
 from ..models.contract import Model
+from .migrations import same_data
 from .provenance import provenance
 from .registry import model_class, parse_settings
 from .runs import Run
@@ -54,7 +55,7 @@ def resumed(
                 f"Cannot resume with {name}={value!r}: the run has {name}={before[name]!r}. "
                 "Only a larger epochs or patience may differ."
             )
-    if data is not None and checksum(data) != checksum(run.data):
+    if data is not None and not same_data(run.data, data):
         raise InputError("Cannot resume: the data has changed since the run began.")
     return replace(run, training=training)
 
