@@ -139,7 +139,7 @@ def test_a_time_that_is_none_is_refused_with_its_row(file, odd):
         ("0,1,0,1\n1,0,0,1\n1,1,0,0\n", "one line for each user"),
         ("ana,0,1,0\nben,1,0,1\n", "one line for each user"),
         ("user,alien,clue\nana,0,1\nben,1,1\n", "no item column"),
-        ("user,10,11\nana,0,1\nben,1,1\n", "one line for each user|no item column"),
+        ("user,10,11\nana,0,1\nben,1,1\n", "no item column"),
         (",alien,clue\nana,0,1\nben,1,1\n", "no user column"),
         ("0,1\nana,alien\nben,clue\n", "row 1: can't tell whether '0 1'"),
         ("0,1\n3,10\n0,11\n", "row 1: can't tell whether '0 1'"),
@@ -198,6 +198,8 @@ FORMATS = {
     "json": TABLE.to_json(orient="records", indent=2),
     "windows-1252": CSV.encode("cp1252"),
     "double colons": CSV.replace(",", "::"),
+    "a rule": CSV.replace("\n", "\n----,----,------,---\n", 1) + "\n(3 rows affected)\n",
+    "stars in words": CSV.replace("4.5", "4.5 stars").replace("5.0", "5/5"),
     "a total": CSV + "Total,,10.5,\n",
     "accents apart": CSV.replace("Zoë,7", "Zoe\u0308,7"),
 }
@@ -235,6 +237,26 @@ def test_decimal_ids_are_whole_numbers(file):
     pq.write_table(table := pa.table({"user": ids, "item": ids}), path := file(""))
     for source in path, table.to_pandas(), file(table.to_pandas().to_csv()):
         assert read_dataset(source).users.tolist() == ["1", "0", str(10**27 + 1)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_damaged_file_is_read_or_refused_and_never_a_crash(file, seed):
+    rng, outcomes = np.random.default_rng(seed), set()
+    table, whole = [
+        ("interactions", b"user,item,rating,date\na,x,5,2024-01-02\nb,y,1,2024-01-03\n"),
+        ("interactions", b"u1 1\nu2 2\n"),
+        ("items", b"item,title,tags,price\n1,a b,x|y,1.5\n2,c,y,2\n"),
+        ("social", b"user,friends\nu1,u2;u3\n"),
+    ][seed]
+    for _ in range(40):
+        content = bytearray(whole)
+        for at in rng.integers(len(whole), size=2):
+            content[at : at + rng.integers(4)] = [rng.choice(list(b'",\n\t []{-./#e9\xe9'))]
+        try:
+            outcomes.add(bool(read_dataset(**{"interactions": SALES, table: file(bytes(content))})))
+        except InputError as error:
+            outcomes.add(".csv" not in str(error))
+    assert outcomes == {True, False}
 
 
 # Dislikes and weights
@@ -490,10 +512,16 @@ def test_a_table_of_users():
 def test_movielens_1m_files_without_headers(file):
     ratings = file("1::10::5::978300760\n1::11::1::978300761\n2::11::4::978300762\n")
     movies = file("10::Léon: The Pro (1994)::Crime|Drama\n11::Heat, The::Crime\n".encode("cp1252"))
-    data = read_dataset(ratings, items=movies, columns={"rating": 2, "title": 1})
+    data = read_dataset(ratings, items=movies, columns={"title": 1})
     assert named(data) == ["1 10", "2 11"] and data.dated
     assert data.titles.tolist() == ["Léon: The Pro (1994)", "Heat, The"]
     assert data.item_attributes["column 2"].labels.tolist() == ["Crime", "Drama"]
+
+
+def test_categories_from_1_to_5_are_not_stars(file):
+    path = file("1 10 5\n1 11 1\n2 10 5\n")
+    assert len(read_dataset(path).dislikes) == 1
+    assert len(read_dataset(path, categories=path, columns={"category": 2}).dislikes) == 0
 
 
 def test_a_number_in_a_triple_is_not_taken_for_an_item():

@@ -37,7 +37,7 @@ from dgnn_nb.data.values import (
 # %% ../../nbs/data/attributes.ipynb #4ec45c20
 def categories(column: pd.Series) -> pd.Series:
     "The values of each cell."
-    name, separator = str(column.name), r"\|| > "
+    name, separator = str(column.name), r"\|| > |^\(no \w+ listed\)$"
     if name.endswith("_seq") or is_lists(column):  # RecBole's lists
         return explode(column, " ")
     cells = as_text(column).drop_duplicates()

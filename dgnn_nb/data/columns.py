@@ -156,6 +156,8 @@ def form(cell: str) -> str:
 def is_data(request: Request, row: Sequence[str], below: Sequence[Sequence[str]]) -> bool | None:
     "Whether a row belongs with those below it, or None if there is no telling."
     columns = [set(cells) - {""} for cells in zip_longest(*below, [""] * len(row), fillvalue="")]
+    if request.has_name(row[0]) and not (request.knows(row[0]) or row[0] in columns[0]):
+        return False
     if any(request.knows(cell) or any(cell in other for other in columns) for cell in row):
         return True
     numbered = False

@@ -154,7 +154,7 @@ def _open_text(parts: list[Path], request: Request) -> Opened:
     if is_json:
         text = ",".join(line for file in files() for line in file if line.strip())
         text = f"[{text}]" if text[0] == "{" else "".join(file.read() for file in files())
-        frame = pd.DataFrame(json.loads(text), dtype=object)
+        frame = pd.json_normalize(json.loads(text))
         return open_frame(frame.set_axis(frame.index + 1))
     lines = islice(chain.from_iterable(files()), 200)
     quotes = (sep := _separator([line[:10_000] for line in lines], request)) not in ("::", "\t")

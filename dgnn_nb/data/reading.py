@@ -143,7 +143,10 @@ def read_dataset(
         options |= {"optional": optional, "known": known, "wide": wide, "date_format": date_format}
         return read_table(sources[label], roles, label=label, **options)
 
+    taken = chosen["categories"].get("category") if _same(categories, interactions) else None
     table = read("interactions")
+    if "rating" in table and str(taken) == str(table.attrs["columns"]["rating"]):
+        del table["rating"]  # categories from 1 to 5, and not stars
     for role, value in ("rating", min_rating), ("time", date_format):
         if value is not None and role not in table:
             raise InputError(

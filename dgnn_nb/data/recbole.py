@@ -7,11 +7,9 @@ __all__ = ['read_recbole']
 
 # %% ../../nbs/data/recbole.ipynb #e51a8749
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
@@ -63,12 +61,10 @@ def read_recbole(folder: Path, name: str) -> Dataset:
         items = text_index([item for table in tables for item in table["item"].cat.categories])
         triples = _linked(graph, folder / f"{stem}.link", items.unique())
         options |= {"triples": triples, "item_relations": triples["relation"].unique()}
-    read = partial(read_dataset, found[0], name=name, **options)
     if not valid:
-        return read(test=test)
-    data = read(test=valid, split="ratio", valid_ratio=0)
-    data = replace(data, part=np.minimum(data.part, np.uint8(VALID)), borrowed=())
-    if test:
-        table = read_table(test, ["user", "item"], optional=["rating"])
-        data = with_test(data, liked_pairs(data, table, None, False))
-    return data
+        return read_dataset(found[0], test=test, name=name, **options)
+    data = read_dataset(found[0], split="ratio", valid_ratio=0, name=name, **options)
+    for part, path in enumerate(filter(None, [valid, test]), VALID):
+        table = read_table(path, ["user", "item"], optional=["rating"])
+        data = with_test(data, liked_pairs(data, table, None, False), part)
+    return replace(data, borrowed=())

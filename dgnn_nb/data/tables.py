@@ -46,39 +46,41 @@ def _find_time(request: Request, head: pd.DataFrame, at: dict[str, int]) -> dict
     return at
 
 # %% ../../nbs/data/tables.ipynb #c4c40f27
-def _check_unnamed(request: Request, head: pd.DataFrame, at: dict[str, int]) -> None:
+def _unnamed(request: Request, head: pd.DataFrame, at: dict[str, int]) -> dict[str, int]:
     rest = [k for k in head if k not in at.values()]
     if not rest or head.empty or "user" not in request.roles or request.wide:
-        return
-    text = pd.DataFrame({k: as_text(head[k].iloc[:5000]) for k in [1, *rest[:20]]})
+        return at
+    text = pd.DataFrame({k: as_text(head[k]) for k in [1, *rest[:20]]})
+    third = pd.to_numeric(text[rest[0]], "coerce").astype(float)
+    stars = rest[0] == 2 and third.isin(np.arange(1, 11) / 2).all() and third.mean() >= 2
     forms = {form(cell) for cell in pd.unique(text.to_numpy().ravel())}
-    one_each = head[0].is_unique and len(head) + len(rest) > 3 and len(forms - {""}) == 1
-    ragged = "" in forms and (text != "").sum(axis=1).nunique() > 1 and head[0].is_unique
+    lists = "" in forms or (len(rest) > 1 and len(forms) == 1 and not stars)
     matrix = len(rest) > 1 and text.isin(["0", "1", "0.0", "1.0"]).all(axis=None)
-    if (one_each or ragged or matrix) and not request.columns.keys() & at.keys():
+    if (matrix or (lists and head[0].is_unique)) and not request.columns.keys() & at.keys():
         raise InputError(
             f"{request.where} seems to have one line for each user, and must have one for each "
             f"{request.roles[1]} of a user. If it has, choose the columns with `columns`."
         )
     for role in {"rating", "trust"} & set(request.optional) - request.columns.keys():
-        for k in (
-            k for k in rest[:1] if set(text[k]) in ({"0", "1"}, {"-1", "1"}, {"-1", "0", "1"})
-        ):
-            problem = f"column {k} may mark dislikes. Set {role}={k} or {role}=None in `columns`."
-            raise InputError(f"{request.where}: {problem}")
+        if set(third) in ({0, 1}, {-1, 1}, {-1, 0, 1}):
+            fix = f"Set {role}={rest[0]} or {role}=None in `columns`."
+            raise InputError(f"{request.where}: column {rest[0]} may mark dislikes. {fix}")
+        at = at | {role: 2} if stars else at
+    return at
 
 # %% ../../nbs/data/tables.ipynb #15db50c1
 Source: TypeAlias = pd.DataFrame | str | Path
 _UNREADABLE = OSError, EOFError, ValueError, pa.ArrowException, CalamineError
-_DAMAGED = zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, csv.Error
+_DAMAGED = zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, csv.Error, TypeError
 
 
 def _without_frills(cells: pd.DataFrame, header: dict[int, str], where: str) -> pd.DataFrame:
-    "The cells of a text, less any repeat of the `header`, and a last row that gives a total."
+    "The cells of a text, less any repeat of the `header`, a rule under it, and a final total."
     drop = np.all([cells[k] == name for k, name in header.items()], axis=0)
+    drop[0] |= bool(re.fullmatch("[-=+: ]{3,}", "".join(cells.iloc[0])))
     last = next((cell for cell in cells.iloc[-1] if cell), "")
     drop[-1] |= bool(re.fullmatch(r"(?i)(grand )?totals?:?|```|\(\d+ rows?.*\)", last))
-    note(where, "skipped {} row(s) that repeat the header or give a total", drop.sum())
+    note(where, "skipped {} row(s) that are a header, a rule or a total", drop.sum())
     return cells[~drop] if drop.any() else cells
 
 
@@ -93,7 +95,7 @@ def _read(source: Source, request: Request) -> tuple[pd.DataFrame, pd.DataFrame,
     at = match(request, head)
     at = _find_time(request, head, at) if "time" in request.optional else at
     if unnamed := isinstance(head.columns, pd.RangeIndex):
-        _check_unnamed(request, head, at)
+        at = _unnamed(request, head, at)
     left_out = request.columns.keys() - {*request.roles, *request.optional}
     rest = {k for k, name in enumerate(head) if not re.match("$|Unnamed: ", str(name))}
     rest -= {k for name in left_out for k in chosen(request, "attribute", name, head)}

@@ -19,14 +19,15 @@ from .values import as_numbers, cast, refuse, tidy
 
 # %% ../../nbs/data/times.ipynb #96b3deda
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "JST": 9}
 
 
 def _parsed(text: pd.Series, date_format: str | None = None) -> Floats:
     "Seconds since 1970, or NaN. Without a format, a numeric date must start with its year."
     if not date_format:
         text = text.where(text.str.contains(r"\d{4}|\d[-/ ][A-Za-z]{3,}[-/ ]\d", na=False))
-    for zone, hours in _ZONES.items() if text.str.contains("[SD]T").any() else ():
-        text = text.str.replace(zone, f"{hours:+03}00")
+    for zone, hours in _ZONES.items() if text.str.contains("[SDE]T").any() else ():
+        text = text.str.replace(rf"\b{zone}\b", f"{hours:+03}00", regex=True)
     seconds = np.full(len(text), np.nan)
     for form in [date_format] if date_format else [None, "mixed"]:
         with warnings.catch_warnings(action="ignore"):

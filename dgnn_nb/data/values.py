@@ -87,8 +87,10 @@ def as_ids(column: pd.Series, where: str, labels: bool = False) -> pd.Categorica
 
 # %% ../../nbs/data/values.ipynb #a55207bc
 def warn_of_lookalikes(ids: pd.Index, kind: str) -> None:
-    "Warns of ids that are the same when `folded`."
+    "Warns of ids that are the same when `folded`, or that may stand for no id."
     keys = pd.Series(folded(ids))
+    if len(empty := ids[keys.isin(["null", "nan", "undefined"])]):
+        log.warning("%r is taken as one %s. If it means none, drop its rows.", empty[0], kind)
     if len(alike := np.flatnonzero(keys.duplicated())):
         pair = ids[np.flatnonzero(keys == keys[alike[0]])[:2]]
         text = "%d %s id(s) look like another, as %r and %r do. They are kept apart."
@@ -99,7 +101,7 @@ def tidy(column: pd.Series) -> pd.Series:
     "The column as text, with the usual marks for no value made missing."
     text = as_text(column)
     blanks = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"]
-    return text.mask(text.str.lower().isin(blanks))
+    return text.mask(text.str.lower().isin(blanks) | text.str.startswith("0000-00-00"))
 
 
 def cast(column: pd.Series, *kinds: pa.DataType) -> Floats | None:
@@ -130,6 +132,7 @@ def as_numbers(column: pd.Series, where: str, fix: str | None = "") -> Floats:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
         text = tidy(pd.Series(distinct)).str.normalize("NFKC").astype(TEXT).str.lower()
         text = text.str.replace(r"^(?:\((.+)\)|(.+)-|−(.+))$", r"-\1\2\3", regex=True)
+        text = text.str.replace(r" ?(?:stars?|/ ?(?:5|10)|out of .*)$", "", regex=True)
         for words, digit in (_YES, "1"), (_NO, "0"):
             text = text.str.replace(f"^(?:thumbs?.?)?(?:{words})$", digit, regex=True)
         point, comma = _read_with(text, ".", ","), _read_with(text, ",", ".")
@@ -156,7 +159,7 @@ def explode(column: pd.Series, separator: str) -> pd.Series:
         lists = pa.array(column, from_pandas=True)
     else:
         text = as_text(column)
-        if (printed := text.str.fullmatch(r"[\[{].*[\]}]"))[text != ""].mean() > 0.5:
+        if (printed := text.str.fullmatch(r"[\[{].*[\]}]")).sum() > (text != "").sum() / 2:
             inner = text.str.slice(1, -1).str.replace(r"""^['"]|['"]$""", "", regex=True)
             text = text.mask(printed, inner)
             quoted = text.str.contains(r"""['"],? ?['"]""").any()
