@@ -68,12 +68,11 @@ def test_the_unit_of_time_does_not_matter():
     assert torch.equal(all_scores(untrained(other)), all_scores(untrained(TIMED)))
 
 
-@pytest.mark.parametrize("large", [0, 10**6], ids=["kernel", "plain"])
-def test_blocks_and_runs_do_not_change_scores(large, monkeypatch):
-    monkeypatch.setattr("dgnn_nb.models.plus.model.LARGE_CATALOGUE", large)
+def test_blocks_and_runs_do_not_change_scores(monkeypatch):
     data = planted(users=130, items=2500, per_user=6).for_training()
     whole, cut = untrained(data), untrained(data, block=7)
     expected = all_scores(whole)
+    monkeypatch.setattr("dgnn_nb.models.plus.model.RUN", 7000)
     torch.testing.assert_close(all_scores(cut), expected, **CLOSE)
     users, items = torch.randint(130, (300,)), torch.randint(2500, (300, 3))
     with torch.no_grad():

@@ -12,7 +12,7 @@ import dgnn_nb
 from dgnn_nb import forecasting
 from dgnn_nb.aggregation import MemoryLayer
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.kernels import evidence, lanes, memory_network, preference, switch
+from dgnn_nb.kernels import lanes, memory_network, preference, switch
 from dgnn_nb.kernels.edges import edge_sums
 from dgnn_nb.kernels.slots import FusedAggregator
 from dgnn_nb.kernels.sparse import NeighbourSum
@@ -20,7 +20,6 @@ from dgnn_nb.kernels.switch import using_kernels
 from dgnn_nb.memory import MemoryConv
 from dgnn_nb.models.contract import Batch
 from dgnn_nb.models.dgnn.model import DGNN, DGNNSettings
-from dgnn_nb.models.plus import model as plus
 from dgnn_nb.training.registry import MODELS, model_class
 
 # Most items have no user, and the items fill neither a tile nor a part.
@@ -50,7 +49,7 @@ def test_every_kernel_stands_for_the_present_definitions():
     for name in MODELS:
         model_class(name)
     guards = switch.GUARDS.values()
-    assert len(guards) >= 10 and all(guard.code.watched for guard in guards)
+    assert len(guards) >= 9 and all(guard.code.watched for guard in guards)
     assert {x.what: x.digest for x in guards} == {x.what: x.code.digest for x in guards}
 
 
@@ -174,7 +173,6 @@ def test_the_switch_turns_every_kernel_off_and_changes_nothing(name, monkeypatch
         scores = loaded.recommend(k=3)["score"]  # no loss pins their common offset
         return [*fitted.history["loss"], *(scores - scores.mean())]
 
-    monkeypatch.setattr(plus, "LARGE_CATALOGUE", 0)
     fused, compiled = answers(), []
     for module in [x for key, x in sys.modules.items() if key.startswith("dgnn_nb.kernels.")]:
         for key, value in vars(module).items():
@@ -197,11 +195,6 @@ def score_groups(items=(0,), offsets=(0, 1), relation=(0,)):
     preference.write_scores(one.clone(), torch.tensor(items), one, one, groups)
 
 
-def lay_out_links(item=0, end=0):
-    one = torch.ones(1, 1)
-    evidence.Evidence([(torch.tensor([item]), torch.tensor([end]), one[0])], 1, one, one, one)
-
-
 ONES = torch.ones(2, 2)
 INDEXED = {
     "dots": lambda i: FusedAggregator(2).dots(ONES[:1], ONES, torch.tensor([[i]])),
@@ -212,8 +205,6 @@ INDEXED = {
     "items": lambda i: score_groups(items=[i]),
     "offsets": lambda i: score_groups(offsets=[0, i]),
     "relations": lambda i: score_groups(relation=[i]),
-    "linked items": lambda i: lay_out_links(item=i),
-    "ends": lambda i: lay_out_links(end=i),
 }
 
 
