@@ -6,11 +6,12 @@
 __all__ = ['GUARDS', 'using_kernels', 'Guard', 'is_plain']
 
 # %% ../../nbs/kernels/switch.ipynb #f9c8fd68
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from inspect import isfunction
+from typing import cast
 
 from torch import nn
 
@@ -59,7 +60,7 @@ class Guard:
 
 # %% ../../nbs/kernels/switch.ipynb #049dd00a
 @cache
-def _methods(kind: type) -> set[str]:
+def _methods(kind: Hashable) -> set[str]:
     return {name for name in dir(kind) if isfunction(getattr(kind, name, None))}
 
 
@@ -68,6 +69,6 @@ def is_plain(module: nn.Module, *classes: type) -> bool:
     return all(
         type(part) in classes
         and not (part._forward_hooks or part._forward_pre_hooks or part._backward_hooks)
-        and _methods(type(part)).isdisjoint(vars(part))
+        and _methods(cast(Hashable, type(part))).isdisjoint(vars(part))
         for part in module.modules()
     )
