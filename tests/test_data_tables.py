@@ -161,6 +161,7 @@ def test_columns_by_name_and_position(read):
         pd.to_datetime(["2024-01-15", "2023-12-25", "2024-03-02"]),
         pd.to_datetime(["2024-01-15", None, "2024-03-02"]).tz_localize("Asia/Tokyo"),
         pd.to_datetime(["2024-01-15", "2023-12-25", "2024-03-02"]).date,
+        pd.PeriodIndex(["2024-01-15", "2023-12-25", "2024-03-02"], freq="D"),
         pd.Categorical(["2024-01-15", "2023-12-25", "2024-03-02"]),
         [20240115, "20231225", 20240302.0],
     ],

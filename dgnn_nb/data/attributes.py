@@ -145,7 +145,8 @@ _CODED = (*USUAL["category"], "brand", "department", "manufacturer", "store")
 def attributes(table: pd.DataFrame, rows: Rows) -> dict[str, Attribute]:
     "The attributes in a wide table from `read_table`. `rows` has the owner of each of its rows."
     where, names, owners = table.attrs["where"], table.attrs["names"], len(pd.unique(rows))
-    found, stems, title = {}, defaultdict(dict), table.attrs["columns"].get("title")
+    stems, title = defaultdict[str, dict[int, pd.Series]](dict), table.attrs["columns"].get("title")
+    found = {}
     for k in (k for k in table if isinstance(k, int)):
         name = f"column {k}" if names[k].isdecimal() else names[k]
         stems[re.sub(r"[_ .]?\d+$", "", name)][k] = pd.Series(table[k].array, rows, name=name)

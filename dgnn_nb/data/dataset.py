@@ -59,7 +59,7 @@ class Events(NamedTuple):
     type: NDArray[np.int32] | None = None  # [e]: a row of the data set's `event_types`
 
     def where(self, keep: Mask) -> "Events":
-        return self._make(None if field is None else field[keep] for field in self)
+        return Events(*(None if x is None else x[keep] for x in self))  # type: ignore[arg-type]
 
 # %% ../../nbs/data/dataset.ipynb #838e88fa
 class Attribute(NamedTuple):

@@ -110,7 +110,9 @@ def from_table(name: str, table: pd.DataFrame, lowest: float | None, must_rate: 
     pairs = np.stack([user.codes, item.codes], 1, dtype=np.int32)
     events = Events(pairs, verdicts(table, lowest, must_rate), **has)
     dated = "time" in has and table.attrs["dated"]
-    data = Dataset(name, user.categories, item.categories, pairs[:0], np.zeros(0, np.uint8))
+    data = Dataset(
+        name, user.categories, item.categories, np.empty((0, 2), int), np.empty(0, np.uint8)
+    )
     data = with_events(replace(data, dated=dated, event_types=types), events)
     if not len(data.pairs):
         raise InputError(f"{where} has no row that is a like. Set min_rating or `columns`.")

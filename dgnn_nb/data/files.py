@@ -99,7 +99,8 @@ def _scan(parts: list[Path], request: Request) -> tuple[str, bool]:
                 odd = odd or (b"" if block.isascii() else re.findall(rb"[\x80-\xff].*", block)[0])
     found = charset_normalizer.from_bytes(odd, cp_isolation=["utf_8", "cp1252"], threshold=99)
     western = [x.encoding for x in found] == ["cp1252"] and not re.search(b"[\x80-\xff]{4}", odd)
-    if (encoding := json.detect_encoding(start)) == "utf-8" and western:
+    encoding: str = json.detect_encoding(start)
+    if encoding == "utf-8" and western:
         log.info("%s is not UTF-8, and is read as %s.", request.where, encoding := "Windows-1252")
     return encoding, is_json
 

@@ -79,6 +79,9 @@ def _sizes(
 # %% ../../nbs/data/reading.ipynb #31f8ea3c
 def _scale(table: pd.DataFrame, min_rating: float | None) -> float | None:
     "The lowest rating that is a like. A column of counts is renamed."
+    if min_rating is not None and "rating" not in table:
+        where = table.attrs["where"]
+        raise InputError(f"{where} has no rating column for min_rating. Choose it with `columns`.")
     if min_rating is not None or "rating" not in table:
         return min_rating
     if (lowest := lowest_like(table)) is None:
@@ -101,13 +104,24 @@ def liked_pairs(data: Dataset, table: pd.DataFrame, lowest: float | None, must_r
     pairs = np.c_[table["user"].cat.codes, table["item"].cat.codes]
     return id_pairs(data, table)[settle(Events(pairs, verdicts(table, lowest, must_rate)))[0]]
 
-
+# %% ../../nbs/data/reading.ipynb #7be0fb15
 def _titled(data: Dataset, table: pd.DataFrame) -> Dataset:
     "An item with no title is called by its id."
     names = (data.items if data.titles is None else data.titles).to_numpy(copy=True)
     given = as_text(table["title"]).to_numpy(object)
     names[side.rows_in(data.items, table["item"])[given != ""]] = given[given != ""]
     return replace(data, titles=text_index(names))
+
+
+def _with_catalogues(data: Dataset, tables: list[pd.DataFrame]) -> Dataset:
+    for table in tables:
+        data = replace(data, items=side.joined(data.items, table, "item"))
+    for table in tables:
+        data = _titled(data, table) if "title" in table else data
+        data = side.with_categories(data, table) if "category" in table else data
+        for name, one in attributes(table, side.rows_in(data.items, table["item"])).items():
+            data = side.with_attribute(data, name, one)
+    return data
 
 # %% ../../nbs/data/reading.ipynb #fbddc46e
 def read_dataset(
@@ -143,41 +157,29 @@ def read_dataset(
         options |= {"optional": optional, "known": known, "wide": wide, "date_format": date_format}
         return read_table(sources[label], roles, label=label, **options)
 
-    taken = chosen["categories"].get("category") if _same(categories, interactions) else None
     table = read("interactions")
-    if "rating" in table and str(taken) == str(table.attrs["columns"]["rating"]):
-        del table["rating"]  # categories from 1 to 5, and not stars
-    for role, value in ("rating", min_rating), ("time", date_format):
-        if value is not None and role not in table:
-            raise InputError(
-                f"{table.attrs['where']} has no {role} column. Choose it with `columns`."
-            )
     if _same(categories, interactions):
-        chosen["categories"].setdefault("item", table.attrs["columns"]["item"])
+        at = table.attrs["columns"]
+        chosen["categories"].setdefault("item", at["item"])
+        if str(at.get("rating", "")) == str(chosen["categories"].get("category")):
+            del table["rating"]  # categories from 1 to 5, and not stars
+    if date_format and "time" not in table:
+        raise InputError("date_format needs a time column. Choose it with `columns`.")
     file = Path(interactions).name.partition(".")[0] if isinstance(interactions, str | Path) else ""
     lowest = _scale(table, min_rating)
     data = from_table(name or file or "data", table, lowest, min_rating is not None)
     del table
     borrowed: tuple[Split, ...] = ("valid", "test") if hold_out_test else ("valid",)
-    data = replace(
-        data, part=hold_out(data.pairs[:, 0], data.times, *sizes, seed), borrowed=borrowed
-    )
+    part = hold_out(data.pairs[:, 0], data.times, *sizes, seed)
+    data = replace(data, part=part, borrowed=borrowed)
     if social is not None:
         data = side.with_ties(data, read("social", data.users))
     if users is not None:
         people = side.joined(data.users, table := read("users", data.users), "user")
         found = attributes(table, side.rows_in(people, table["user"]))
         data = replace(data, users=people, user_attributes=found)
-    catalogues = {k: read(k, data.items) for k in ("categories", "items") if sources[k] is not None}
-    for table in catalogues.values():
-        data = replace(data, items=side.joined(data.items, table, "item"))
-    for label, table in catalogues.items():
-        data = _titled(data, table) if "title" in table else data
-        if label == "categories":
-            data = side.with_categories(data, table)
-        else:
-            for key, one in attributes(table, side.rows_in(data.items, table["item"])).items():
-                data = side.with_attribute(data, key, one)
+    catalogues = [read(k, data.items) for k in ("categories", "items") if sources[k] is not None]
+    data = _with_catalogues(data, catalogues)
     if triples is not None:
         links = None if item_relations is None else as_text_ids(item_relations)
         data = side.with_triples(data, read("triples", data.items), links)

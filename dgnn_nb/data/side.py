@@ -53,7 +53,7 @@ def joined(index: pd.Index, table: pd.DataFrame, kind: str) -> pd.Index:
 def _friends(table: pd.DataFrame, users: pd.Index) -> pd.DataFrame:
     "The table with a row for each friend."
     where, cells = table.attrs["where"], table["friend"].reset_index(drop=True)
-    plural = plain(table.attrs["names"][table.attrs["columns"]["friend"]]).endswith("s")
+    plural = plain(table.attrs["names"]["friend"]).endswith("s")
     known = "".join(grown(users, table["user"]))
     marks = "".join(mark for mark in "|;," + " " * plural if mark not in known)
     friends = explode(cells, f"[\0{marks}]")
@@ -127,7 +127,7 @@ def with_attribute(data: Dataset, name: str, one: Attribute) -> Dataset:
 
 # %% ../../nbs/data/side.ipynb #dd627e74
 def with_categories(data: Dataset, table: pd.DataFrame) -> Dataset:
-    where, name = table.attrs["where"], table.attrs["names"][table.attrs["columns"]["category"]]
+    where, name = table.attrs["where"], table.attrs["names"]["category"]
     values = categories(table["category"].reset_index(drop=True).rename(name))
     note(where, "{} row(s) have no category", len(table) - values.index.nunique())
     ids = as_ids(values.set_axis(table.index[values.index]).rename("category"), where)

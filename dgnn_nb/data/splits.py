@@ -28,7 +28,7 @@ from dgnn_nb.data.dataset import (
 )
 
 # %% ../../nbs/data/splits.ipynb #79b7697c
-def last_of_each(pairs: Rows, times: Floats | None = None) -> Mask:
+def last_of_each(pairs: NDArray[Any], times: Floats | None = None) -> Mask:
     "Marks one row of each distinct pair: the latest, and of those the last."
     keys = pd.Series(pair_keys(pairs), copy=False)
     ordered = np.sort(keys)

@@ -105,6 +105,23 @@ def _read(source: Source, request: Request) -> tuple[pd.DataFrame, pd.DataFrame,
         cells = _without_frills(cells, header, request.where)
     return head, cells, at
 
+# %% ../../nbs/data/tables.ipynb #f15f4735
+def _parse(columns: dict[str, pd.Series], about: dict[str, Any], date_format: str | None) -> Any:
+    def parse(role: str) -> Any:
+        column, where = columns.pop(role), about["where"]
+        if role == "time":
+            times, about["dated"] = as_times(column, where, about["names"][role], date_format)
+            return times
+        if role in ("rating", "weight"):
+            return as_numbers(column, where, f"; to ignore it, set {role}=None in `columns`")
+        raw = role in ("friend", "category", "trust", "title")
+        return column.array if raw else as_ids(column, where, labels=role == "type")
+
+    with ThreadPoolExecutor(2) as pool:
+        jobs = {role: pool.submit(parse, role) for role in reversed([*columns])}
+    pa.default_memory_pool().release_unused()
+    return {role: jobs[role].result() for role in reversed(jobs)}
+
 # %% ../../nbs/data/tables.ipynb #47b882a9
 def read_table(
     source: Source,
@@ -134,26 +151,11 @@ def read_table(
     log.info("%s: read %s rows, with %s.%s", where, f"{len(cells):,}", origins, rest)
     if (k := at.pop("time of day", None)) is not None:
         cells[at["time"]] = as_text(cells[at["time"]]) + " " + as_text(cells[k])
-    names, dated = [str(name) for name in head], [False]
-
-    def parse(role: str) -> Any:
-        column = columns.pop(role)
-        if role == "time":
-            times, dated[0] = as_times(column, where, names[at[role]], date_format)
-            return times
-        if role in ("rating", "weight"):
-            return as_numbers(column, where, f"; to ignore it, set {role}=None in `columns`")
-        raw = role in ("friend", "category", "trust", "title")
-        return column.array if raw else as_ids(column, where, labels=role == "type")
-
-    found = [role for role in (*roles, *request.optional) if role in at]
-    table: Any = dict.fromkeys(found)
-    table |= {k: cells[k].array for k in cells if request.wide and k != at[roles[0]]}
-    columns, index = {role: cells[at[role]].rename(role) for role in found}, cells.index
-    del cells  # each column's text is freed as soon as it has been read
-    with ThreadPoolExecutor(2) as pool:
-        table |= dict(zip(found[::-1], pool.map(parse, found[::-1]), strict=True))
-    pa.default_memory_pool().release_unused()
-    frame = pd.DataFrame(table, index, copy=False)
-    frame.attrs = {"where": where, "columns": at, "names": names, "dated": dated[0]}
-    return frame
+    names = dict(enumerate(map(str, head))) | {role: str(head.columns[k]) for role, k in at.items()}
+    about, index = {"where": where, "columns": at, "names": names}, cells.index
+    others = {k: cells[k].array for k in cells if request.wide and k != at[roles[0]]}
+    columns = {r: cells[at[r]].rename(r) for r in (*roles, *request.optional) if r in at}
+    del cells
+    table = pd.DataFrame(_parse(columns, about, date_format) | others, index, copy=False)
+    table.attrs = about
+    return table

@@ -12,6 +12,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from ..common.errors import log
 from .dataset import Floats
@@ -29,11 +30,13 @@ def _parsed(text: pd.Series, date_format: str | None = None) -> Floats:
     for zone, hours in _ZONES.items() if text.str.contains("[SDE]T").any() else ():
         text = text.str.replace(rf"\b{zone}\b", f"{hours:+03}00", regex=True)
     seconds = np.full(len(text), np.nan)
-    for form in [date_format] if date_format else [None, "mixed"]:
-        with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
+        forms = dict.fromkeys(map(guess_datetime_format, text.dropna()[:: 1 + len(text) // 20]))
+        usual = [form for form in forms if form and not form.startswith("%Y-%d")]
+        for form in [date_format] if date_format else [*usual, "mixed"]:
             left = np.isnan(seconds)
             found = pd.to_datetime(text[left], format=form, errors="coerce", utc=True)
-        seconds[left] = (found - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds()
+            seconds[left] = (found - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds()
     return seconds
 
 # %% ../../nbs/data/times.ipynb #a0a6595d
@@ -72,38 +75,48 @@ def _from_numbers(numbers: Floats, name: str) -> Floats | None:
     )
 
 # %% ../../nbs/data/times.ipynb #6bb31dfa
+_FIX = "give the form with date_format, such as '%d/%m/%Y %H:%M', or set time=None in `columns`"
+
+
+def _from_text(column: pd.Series, where: str, date_format: str | None) -> tuple[Floats, bool]:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = tidy(pd.Series(distinct))
+    readings = (
+        [text] if date_format else _readings(text) or [text.str.replace(_SHORT, "", regex=True)]
+    )
+    ways = np.array([_parsed(one, date_format) for one in readings])
+    bad = np.isnan(ways) & text.notna().to_numpy()
+    refuse(column, min(bad, key=np.sum)[codes], where, f"{{}} can't be read as a date; {_FIX}")
+    ways = ways[~bad.any(1)]
+    if (unclear := np.ptp(ways, axis=0) > 0).any():
+        if np.diff(np.argsort(ways, kind="stable"), axis=0).any():
+            refuse(
+                column, unclear[codes], where, f"{{}} may start with its day, month or year; {_FIX}"
+            )
+        log.warning("%s: the dates can be read in several ways. To use them, %s.", where, _FIX)
+    return ways[0][codes], not unclear.any()
+
+# %% ../../nbs/data/times.ipynb #e6cd4fbe
 def as_times(
     column: pd.Series, where: str, name: str = "", date_format: str | None = None
 ) -> tuple[Floats, bool]:
     "Floats that grow with time, with NaN for a blank; and whether they are seconds since 1970."
-    fix = "give the form with date_format, such as '%d/%m/%Y %H:%M', or set time=None in `columns`"
-    numbers, ways = None if date_format else cast(column, pa.float64()), []
-    for zone in () if date_format or numbers is not None else (None, "UTC"):
-        ticks = None if ways else cast(column, pa.timestamp("us", zone), pa.int64(), pa.float64())
-        ways = ways if ticks is None else [ticks / 1e6]
-    if numbers is None and not ways:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        text = tidy(pd.Series(distinct))
-        numeric = r"(?:[-+]?\d*[.,]?\d*(?:[eE][-+]?\d+)?|\d{1,3}(?:\D\d{3})+)"
-        if not date_format and text.dropna().str.fullmatch(numeric).all():
-            numbers = as_numbers(column, where)
-        else:
-            readings = [text] if date_format else _readings(text)
-            ways = [_parsed(one, date_format) for one in readings or [text[:0].reindex(text.index)]]
-            bad = min((np.isnan(way) & text.notna().to_numpy() for way in ways), key=np.sum)
-            refuse(column, bad[codes], where, f"{{}} can't be read as a date; {fix}")
-            ways = [way[codes] for way in ways if not (np.isnan(way) & text.notna()).any()]
-    if numbers is not None:
-        refuse(column, np.isinf(numbers), where, "{} is not finite")
+    first, dated = tidy(column.dropna().iloc[:: 1 + len(column) // 1000]).dropna(), True
+    numeric = first.str.fullmatch(r"(?:[-+]?\d*[.,]?\d*(?:[eE][-+]?\d+)?|\d{1,3}(?:\D\d{3})+)")
+    if not date_format and len(first) and numeric.all():
+        numbers = as_numbers(column, where)
         if (seconds := _from_numbers(numbers, name)) is None:
             return numbers, False
-        ways = [seconds]
-    refuse(column, ways[0] > 7e9, where, "{} is in the far future; leave an unknown time blank")
-    if (unclear := np.any([np.abs(way - ways[0]) > 0 for way in ways[1:]], axis=0)).any():
-        if np.diff(np.argsort(ways, kind="stable"), axis=0).any():
-            refuse(column, unclear, where, f"{{}} may start with its day, month or year; {fix}")
-        log.warning("%s: the dates can be read in several ways. To use them, %s.", where, fix)
-    return ways[0], not unclear.any()
+    else:
+        plain = not date_format and not isinstance(column.dtype, pd.PeriodDtype)
+        kinds = plain * [pa.timestamp("us"), pa.timestamp("us", "UTC")]
+        tries = (cast(column, kind, pa.int64(), pa.float64()) for kind in kinds)
+        ticks = next((found for found in tries if found is not None), None)
+        seconds, dated = (
+            _from_text(column, where, date_format) if ticks is None else (ticks / 1e6, True)
+        )
+    refuse(column, seconds > 7e9, where, "{} is in the far future; leave an unknown time blank")
+    return seconds, dated
 
 # %% ../../nbs/data/times.ipynb #ac9ca303
 CODE = r"(?i)(?:ids?|[\W_]no|nr|num|number|code|key|phone|ean|upc|gtin|isbn|sku|zip)(?::\w+)?$"

@@ -39,7 +39,7 @@ def note(where: str, what: str, n: Any) -> None:
 # %% ../../nbs/data/values.ipynb #88ca22b0
 def spell(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value)) if abs(value) <= 2**53 else f"{value:E}"
+        return str(int(value)) if abs(float(value)) <= 2**53 else f"{value:E}"
     if isinstance(value, Decimal) and value == value.to_integral_value():
         return f"{value.to_integral_value():f}"
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -27,7 +27,7 @@ def same_data(saved: Dataset, given: Dataset) -> bool:
     "Whether `given` is the data that a run was `saved` with."
 
     def part(data: Dataset) -> Dataset:
-        lacking = {"events": None, "event_types": text_index(), "item_attributes": {}}
-        return data if saved.events else replace(data, dated=False, **lacking)  # type: ignore[arg-type]
+        old = replace(data, dated=False, events=None, event_types=text_index(), item_attributes={})
+        return data if saved.events else old
 
     return checksum(part(saved)) == checksum(part(given))
