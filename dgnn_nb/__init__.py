@@ -47,6 +47,8 @@ def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"dgnn_nb.{module}"), name)
+    if name == "nn":
+        return import_module("dgnn_nb.nn")
     raise AttributeError(f"module 'dgnn_nb' has no attribute {name!r}")
 
 

@@ -17,7 +17,6 @@ from .data.negatives import SortedRows
 
 # %% ../nbs/06_evaluation.ipynb #b85994a6
 CUTOFFS = (5, 10, 20)
-METRICS = tuple(f"{name}@{k}" for name in ("HR", "NDCG", "Recall", "Precision") for k in CUTOFFS)
 
 
 def metrics(case: Tensor, rank: Tensor, k: int) -> dict[str, Tensor]:
@@ -27,11 +26,16 @@ def metrics(case: Tensor, rank: Tensor, k: int) -> dict[str, Tensor]:
     gain = torch.bincount(case, hit / torch.log2(rank.double() + 1))
     ideal = (1 / torch.arange(2, k + 2).double().log2()).cumsum(0)[n.clamp(max=k) - 1]
     return {
-        f"HR@{k}": (hits > 0).double(),
-        f"NDCG@{k}": gain / ideal,
-        f"Recall@{k}": hits / n,
-        f"Precision@{k}": hits / k,
+        "HR": (hits > 0).double(),
+        "NDCG": gain / ideal,
+        "Recall": hits / n,
+        "Precision": hits / k,
     }
+
+
+METRICS = tuple(
+    f"{x}@{k}" for x in metrics(torch.tensor([0]), torch.tensor([1]), 1) for k in CUTOFFS
+)
 
 # %% ../nbs/06_evaluation.ipynb #a244e95a
 def ahead(own: Tensor, rivals: Tensor) -> Tensor:
@@ -151,7 +155,9 @@ class Evaluator:
 
             rank = in_blocks(block, NEGATIVES, row, item)
             case, owner = torch.arange(len(row)), row.cpu()
-        values = {name: x for k in CUTOFFS for name, x in metrics(case, rank.cpu(), k).items()}
+        values = {
+            f"{name}@{k}": x for k in CUTOFFS for name, x in metrics(case, rank.cpu(), k).items()
+        }
         return {name: owner.bincount(values[name]) / owner.bincount() for name in METRICS}
 
     def __call__(self, scorer: Scorer) -> dict[str, float]:

@@ -30,6 +30,9 @@ class MemoryConv(MessagePassing):
         bound = len(self.units) ** -0.5  # as if the units were one linear map from M to d²
         nn.init.uniform_(self.units, -bound, bound)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.gate.in_features}, units={len(self.units)})"
+
     def eta(self, target: Tensor) -> Tensor:
         "The weight of each unit: [n, d] to [n, M]."
         return leaky_relu(self.gate(target), SLOPE)

@@ -74,21 +74,26 @@ class SamplingSettings(Settings):
 class GumbelTopK(nn.Module):
     "A weight for each edge, which draws `k` edges of each group and has a gradient."
 
-    tau: Tensor
+    temperature: Tensor
 
     def __init__(self, k: int, temperature: float = 1.0) -> None:
         super().__init__()
         if k < 1 or temperature <= 0:
             raise ValueError(f"k and the temperature must be positive, not {k} and {temperature}.")
         self.k = k
-        self.register_buffer("tau", torch.tensor(float(temperature)), persistent=False)
+        self.register_buffer("temperature", torch.tensor(float(temperature)), persistent=False)
+
+    def extra_repr(self) -> str:
+        return f"k={self.k}"
 
     def forward(self, logits: Tensor, index: Tensor, groups: int | None = None) -> Tensor:
         "a [edges], from `logits` [edges] and each edge's group in `index`, of so many `groups`."
+        if logits.ndim != 1 or logits.shape != index.shape:
+            raise ValueError(f"logits {logits.shape} and index {index.shape} must both be [edges].")
         present = (logits > -torch.inf).to(logits.dtype)
         if not self.training:
             return present * (rank_in_group(logits, index) < self.k)
-        a = soft_top_k((logits + gumbel_like(logits)) / self.tau, index, self.k, groups)
+        a = soft_top_k((logits + gumbel_like(logits)) / self.temperature, index, self.k, groups)
         return a.where(scatter(present, index, dim_size=groups)[index] > self.k, present)
 
 # %% ../nbs/05_sampling.ipynb #f0b932cc

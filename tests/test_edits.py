@@ -16,6 +16,8 @@ from dgnn_nb.studies import records
 ROOT = Path(__file__).parents[1]
 GATE = "leaky_relu(self.gate(target), SLOPE)"
 
+PATCH = r"from fastcore.basics import patch\n@patch\ndef eta(s: MemoryConv, x): return s.gate(x)\n"
+
 
 class Checkout:
     """A copy of the repository, in which notebooks are edited and exported."""
@@ -117,7 +119,9 @@ def unedited():
             "(user * item).mean(-1)",
             "torch.cosine_similarity(user, item, -1)",
         ),
-        ("dgnn-plus", "02_memory", "SLOPE = 0.2", "SLOPE = 0.9"),
+        ("dgnn", "02_memory", "def without_memory", f"{PATCH}def without_memory"),
+        ("dgnn-plus", "02_memory", "unsqueeze(1) * x_j", "unsqueeze(1) * (9 * x_j).tanh()"),
+        ("kgnn-ls", "baselines/kgnn_ls", "(user * item).sum(1)", "(user - item).abs().sum(1)"),
         ("dskreg", "05_sampling", "slots)).tanh()", "slots)).relu()"),
     ],
 )
@@ -152,7 +156,8 @@ try:
     study("c")
 except dgnn_nb.InputError as error:
     print(json.dumps(str(error)))"""
-    assert "dgnn_nb.evaluation has been exported anew" in checkout.run(program)[0]
+    refusal, notes = checkout.run(f"{program}\ndgnn_nb.fit('ease', dgnn_nb.load_dataset('demo'))")
+    assert "dgnn_nb.evaluation has been exported anew" in refusal and refusal in notes
 
 
 @pytest.mark.parametrize(
@@ -169,7 +174,8 @@ except dgnn_nb.InputError as error:
         ("memory", "target: Tensor)", "target: torch.Tensor,\n    )", set()),
         ("models.dgnn.model", "the width of a state", "how wide a state is", set()),
         ("training.registry", "MODELS = {", 'MODELS = {"new": "baselines.new:New",', set()),
-        ("graph", "canvas(6, 3)", "canvas(7, 3)", set()),
+        ("training.fitting", "int(seed))", "int(seed) + 1)", {"dskreg", "dgnn", "ease"}),
+        ("training.fitting", "kept epoch", "best epoch", set()),
     ],
 )
 def test_which_records_an_edit_outdates(monkeypatch, module, old, new, changed):

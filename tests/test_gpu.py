@@ -58,7 +58,7 @@ def refuse_to_record(work, device):
 
 @pytest.mark.parametrize("record", [record_on_cpu, record_wrongly, refuse_to_record])
 def test_recording_changes_no_weight_loss_or_optimiser_state(record, monkeypatch):
-    monkeypatch.setattr(steps, "record", record)
+    monkeypatch.setattr(steps, "capture", record)
     step, found = train(recorded=True)
     torch.testing.assert_close(found, train()[1], rtol=0, atol=0)
     trusted = [replay.run != replay.compute for replay in step.replays.values()]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 
 import pytest
 import torch
@@ -86,7 +87,8 @@ def update(fuse, edges, dtype=torch.float64):
     layer = MemoryLayer(16, 8).to(dtype)
     inputs = [torch.randn(5003, 16, dtype=dtype, requires_grad=True) for _ in range(edges + 1)]
     pooled = dict(zip(layer.memory, inputs[1:], strict=False))
-    out = memory_network.update(layer, inputs[0], pooled, fuse)
+    a = sum((layer.memory[name].phi(inputs[0], x) for name, x in pooled.items()), 0 * inputs[0])
+    out = memory_network.update(layer, inputs[0], pooled) if fuse else layer.update(inputs[0], a)
     leaves = [*inputs, *layer.parameters()]
     return out, torch.autograd.grad(out, leaves, torch.randn_like(out), materialize_grads=True)
 
@@ -141,6 +143,10 @@ CHANGES = {
         MemoryConv, "eta", lambda self, x: self.gate(x).softmax(1)
     ),
     "function": lambda model, patch: patch(forecasting, "score", lambda u, v: (u * v).sum(-1)),
+    "import": lambda model, patch: patch(dgnn_nb.memory, "leaky_relu", lambda x, _: x.sigmoid()),
+    "wrapper": lambda model, patch: patch(
+        MemoryConv, "eta", wraps(MemoryConv.eta)(lambda self, x: x[:, :8])
+    ),
     "constant": lambda model, patch: patch(dgnn_nb.memory, "SLOPE", 0.5),
     "part": lambda model, patch: patch(model.network.layers[1], "norm", torch.nn.Tanh()),
     "subclass": lambda model, patch: patch(

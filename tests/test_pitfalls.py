@@ -46,12 +46,12 @@ def test_ties_do_not_inflate_a_metric(protocol, value):
 
 
 def test_the_ideal_of_ndcg_counts_unfound_items():
-    ndcg = metrics(torch.tensor([0, 0]), torch.tensor([1, 9]), 3)["NDCG@3"]
+    ndcg = metrics(torch.tensor([0, 0]), torch.tensor([1, 9]), 3)["NDCG"]
     assert ndcg.item() == pytest.approx(0.613, abs=5e-4)
 
 
 def test_ndcg_is_at_most_one():
-    assert metrics(torch.tensor([0, 0, 0]), torch.tensor([1, 2, 3]), 2)["NDCG@2"].item() == 1
+    assert metrics(torch.tensor([0, 0, 0]), torch.tensor([1, 2, 3]), 2)["NDCG"].item() == 1
 
 
 @pytest.mark.parametrize("protocol", ["sampled", "full"])

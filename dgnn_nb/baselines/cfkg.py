@@ -32,7 +32,7 @@ class CFKGSettings(Settings):
 
 # %% ../../nbs/baselines/cfkg.ipynb #787d8a43
 TRANSLATION = Guard(
-    "CFKG's score", "5f2a0ed9da71", "baselines.cfkg:plausibility"
+    "CFKG's score", "4eaeb5929ba7", "baselines.cfkg:plausibility"
 )  # ranks by one product
 
 

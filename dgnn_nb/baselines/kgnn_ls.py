@@ -87,19 +87,18 @@ class Network(nn.Module):
         "h_v of `items` [n], each as seen by its `user` vector [n, d]."
         return self(*self.trees(items, self.relations @ user.T, len(self.layers)))
 
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        "ξ, from vectors [n, d]."
+        return (user * item).sum(1)
+
     def scores(self, users: Tensor, items: Tensor) -> Tensor:
         "ξ of each of `users` [b] for `items` [b or 1, c]."
         users, items = torch.broadcast_tensors(users.unsqueeze(1), items)
         user = embedding(self.users, users.flatten())
-        return (user * self.vectors(user, items.flatten())).sum(1).view(items.shape)
+        return self.score(user, self.vectors(user, items.flatten())).view(items.shape)
 
 # %% ../../nbs/baselines/kgnn_ls.ipynb #cd792ac4
-ONE_LAYER = Guard(
-    "KGNN-LS's score",
-    "494512893b92",
-    "baselines.kgnn_ls:Trees.forward",
-    *(f"baselines.kgnn_ls:Network.{x}" for x in ("forward", "vectors", "scores")),
-)
+ONE_LAYER = Guard("KGNN-LS's score", "456464f48f2b", "baselines.kgnn_ls:Network")
 
 
 class OneLayerScorer(PairScorer):
@@ -164,7 +163,7 @@ class KGNNLS(Model):
         users, items = batch.user.repeat(2), torch.cat([batch.positive, batch.negative])
         user, steps = embedding(net.users, users), s.label_steps if s.smoothness else 0
         nodes, weights = net.trees(items, net.relations @ user.T, max(s.layers, steps))
-        loss = log_loss(*(user * net(nodes, weights)).sum(1).chunk(2))
+        loss = log_loss(*net.score(user, net(nodes, weights)).chunk(2))
         if steps:
             labels = [self.labels(users, items, level) for level in nodes[1 : steps + 1]]
             loss = loss + s.smoothness * log_loss(*spread(labels, weights[:steps]).chunk(2))

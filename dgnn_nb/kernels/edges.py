@@ -73,7 +73,7 @@ class _Product(torch.autograd.Function):
 # %% ../../nbs/kernels/edges.ipynb #363f5836
 EDGE_PRODUCTS = Guard(
     "the products over edges",
-    "a29c18170ea5",
+    "59ba003c8537",
     "kernels.edges:plain_sums",
     "kernels.edges:plain_dots",
 )

@@ -22,7 +22,7 @@ from .switch import Guard, is_plain
 from ..memory import SLOPE, MemoryConv
 
 # %% ../../nbs/kernels/memory_network.ipynb #334da79f
-MEMORY_NETWORK = Guard("DGNN's network", "09c3bcd82193", "aggregation:MemoryNetwork")
+MEMORY_NETWORK = Guard("DGNN's network", "be9b4867699f", "aggregation:MemoryNetwork")
 _CHAPTERS = MemoryNetwork, MemoryLayer, MemoryConv
 _LIBRARIES = nn.ModuleList, nn.ModuleDict, nn.Linear, nn.LayerNorm, nn.Identity, SumAggregation
 
@@ -32,11 +32,11 @@ def is_fusable(module: nn.Module) -> bool:
     return MEMORY_NETWORK() and is_plain(module, *_CHAPTERS, *_LIBRARIES)
 
 # %% ../../nbs/kernels/memory_network.ipynb #22ab6a5e
-def update(layer: Any, h: Tensor, pooled: dict[str, Tensor], fuse: bool) -> Tensor:
+def update(layer: Any, h: Tensor, pooled: dict[str, Tensor]) -> Tensor:
     "The new states of nodes of one type, from their `pooled` neighbours; all [n, d]."
     scale, bias = (getattr(layer.norm, name, None) for name in ("weight", "bias"))
     known = isinstance(layer.norm, nn.Identity) or not (scale is None or bias is None)
-    if not (fuse and known and len(h) and fits_lanes(h)):
+    if not (known and len(h) and fits_lanes(h)):
         messages = (layer.memory[name].phi(h, x) for name, x in pooled.items())
         return layer.update(h, sum(messages, torch.zeros_like(h)))
     memories = [layer.memory[name] for name in (*pooled, "self")]
@@ -62,7 +62,7 @@ def final_states(network: MemoryNetwork, h: States, pools: Pools, rows: NodeRows
             if target in needed:
                 pooled[target][name] = take(pool(h[source]), needed[target])
         own = {kind: kept[kind][-1] for kind in rows} if last else h
-        h = {kind: update(layer, own[kind], pooled[kind], fuse=True) for kind in needed}
+        h = {kind: update(layer, own[kind], pooled[kind]) for kind in needed}
         for kind in rows:
             kept[kind].append(h[kind] if last else take(h[kind], rows[kind]))
     return {kind: network.norm(torch.cat(kept[kind], 1)) for kind in rows}

@@ -103,7 +103,7 @@ class _Product(torch.autograd.Function):
 
 # %% ../../nbs/kernels/slots.ipynb #c13dec52
 SLOT_PRODUCTS = Guard(
-    "DSKReG's products", "efd24aaec4c5", "sampling:Aggregator.dots", "sampling:Aggregator.sums"
+    "DSKReG's products", "610155c3185b", "sampling:Aggregator.dots", "sampling:Aggregator.sums"
 )
 
 

@@ -17,7 +17,7 @@ from ..data.sparse_rows import SparseRows
 from .switch import Guard
 
 # %% ../../nbs/kernels/sparse.ipynb #44519aab
-SPARSE_PRODUCT = Guard("the sparse product", "8b033d18eee0", "data.sparse_rows:SparseRows.forward")
+SPARSE_PRODUCT = Guard("the sparse product", "d76060f6257e", "data.sparse_rows:SparseRows.forward")
 
 
 def csr_product(matrix: SparseRows, x: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from typing import cast
 from torch import nn
 
 from ..common.errors import log
-from ..common.source import Code
+from ..common.source import Code, exported_anew
 
 # %% ../../nbs/kernels/switch.ipynb #ec2a1681
 _ON = ContextVar("kernels", default=True)
@@ -51,11 +51,13 @@ class Guard:
         if not _ON.get():
             return False
         code = self.code
-        if code.digest == self.digest and not (code.is_patched() or code.outdated()):
+        if exported_anew(code.modules):  # `fit` reports that
+            return False
+        if code.digest == self.digest and not code.is_patched():
             return True
-        if _noted.isdisjoint(code.paths):
+        if _noted.isdisjoint(code.modules):
             log.info(f"The code of {self.what} was edited, so it runs as written, with no kernel.")
-        _noted.update(code.paths)
+        _noted.update(code.modules)
         return False
 
 # %% ../../nbs/kernels/switch.ipynb #049dd00a

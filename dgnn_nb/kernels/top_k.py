@@ -84,7 +84,7 @@ class _Draws(torch.autograd.Function):
         return gradient * ctx.saved_tensors[0] - _shares(gradient, ctx.ranking), None, None
 
 # %% ../../nbs/kernels/top_k.ipynb #1c394f88
-GUMBEL_TOP_K = Guard("GumbelTopK", "6cb2cad49fe9", "sampling:GumbelTopK")
+GUMBEL_TOP_K = Guard("GumbelTopK", "f1c2ca3a2358", "sampling:GumbelTopK")
 
 
 def best_of_rows(keys: Tensor, k: int) -> Tensor:
@@ -101,6 +101,6 @@ def draw_from_rows(top_k: GumbelTopK, logits: Tensor) -> Tensor:
     if not top_k.training:
         return best_of_rows(logits, top_k.k)
     present = logits > -torch.inf
-    crowded, keys = present.sum(1) > top_k.k, (logits + gumbel_like(logits)) / top_k.tau
+    crowded, keys = present.sum(1) > top_k.k, (logits + gumbel_like(logits)) / top_k.temperature
     a = _Draws.apply(keys, crowded, min(top_k.k, logits.shape[1]))
     return a.where(crowded.unsqueeze(1), present)

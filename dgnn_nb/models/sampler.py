@@ -32,7 +32,7 @@ class Sampler(nn.Module):
         self.top_k = GumbelTopK(settings.neighbours, settings.temperature)
 
     def anneal(self, epoch: int) -> None:
-        self.top_k.tau.fill_(self.settings.tau(epoch))
+        self.top_k.temperature.fill_(self.settings.tau(epoch))
 
     def forward(self, own: Tensor, neighbours: Lookup, *relations: Lookup) -> Tensor:
         "a [n, C], for the nodes whose embeddings are `own` [n, d]."

@@ -19,7 +19,7 @@ from typing import Any
 
 from ..common.errors import InputError
 from ..common.files import write_atomically
-from ..common.source import Code
+from ..common.source import Code, exported_anew
 from ..data.dataset import Dataset
 from ..kernels.switch import using_kernels
 from ..serving.recommender import fit
@@ -60,6 +60,7 @@ TRAINING_AND_SCORING = (
     "data.dataset:Dataset",
     "training.trainer:Training",
     "training.runs:Run",
+    "training.fitting:new_run",
     "training.fitting:complete",
     "serving.recommender:Fitted.model",
     "serving.recommender:Fitted.scorer",
@@ -77,11 +78,8 @@ def _code(model: str) -> Code:
 def code_of(model: str) -> str | None:
     "The digest of the code that runs a job of `model`; None if that was changed in memory."
     code = _code(MODELS[model])
-    if outdated := code.outdated():
-        raise InputError(
-            f"dgnn_nb.{outdated[0]} has been exported anew since this process imported dgnn_nb. "
-            "Restart the kernel, so that the new code runs."
-        )
+    if message := exported_anew(code.modules):
+        raise InputError(message)
     return None if code.is_patched() else code.digest
 
 # %% ../../nbs/studies/records.ipynb #89432d86

@@ -16,6 +16,7 @@ import torch
 
 from ..common.errors import InputError, log
 from ..common.limits import require_memory
+from ..common.source import exported_anew
 from ..data.dataset import Dataset, checksum
 from ..kernels.switch import using_kernels
 from ..models.contract import Model
@@ -34,6 +35,8 @@ def require_dataset(data: Any) -> Dataset:
 def new_run(model: str, data: Dataset, seed: int, values: dict[str, Any]) -> Run:
     "A run that has not begun."
     require_dataset(data)
+    if message := exported_anew():
+        log.warning(message)
     if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
         raise InputError(f"The seed must be a whole number from 0 to 2^63 - 1, not {seed!r}.")
     return Run(model, data, *parse_settings(model, values), int(seed))

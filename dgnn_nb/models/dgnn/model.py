@@ -14,11 +14,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from ... import forecasting
 from ...aggregation import Edges, MemoryNetwork, States, mean_edges
 from ...common.tensors import distinct, take
 from ...data.dataset import Dataset
 from ...evaluation import Scorer
-from ...forecasting import circle_mean, dgnn_loss, recalibrate, score
+from ...forecasting import circle_mean, dgnn_loss, recalibrate
 from ...graph import EDGES, build_graph, item_relations
 from ...kernels.memory_network import NodeRows, final_states, is_fusable
 from ...kernels.sparse import NeighbourSum
@@ -45,10 +46,10 @@ class DGNNSettings(SamplingSettings):
     facts: bool = Field(True, description="false is the paper's -T")
 
 # %% ../../../nbs/models/dgnn/model.ipynb #df7ef0f4
-DOT_PRODUCT = Guard("Eq. 10", "edd6107a9b74", "forecasting:score")
+DOT_PRODUCT = Guard("Eq. 10", "f106ab59e484", "forecasting:score")
 FIXED_STEP = Guard(
     "DGNN's loss",
-    "50d448c47599",
+    "bf55da1f5e36",
     *(f"models.dgnn.model:DGNN.{name}" for name in ("loss", "users", "states")),
 )
 Scales = Mapping[str, Tensor]  # for some edge types, a factor for the weight of each edge
@@ -123,7 +124,9 @@ class DGNN(Model):
         scorer = DotScorer(users / users.shape[1], items)
 
         def pairs(u: Tensor, v: Tensor) -> Tensor:
-            return score(*torch.broadcast_tensors(take(users, u.unsqueeze(1)), take(items, v)))
+            return forecasting.score(
+                *torch.broadcast_tensors(take(users, u.unsqueeze(1)), take(items, v))
+            )
 
         return scorer if DOT_PRODUCT() else scorer.scored_by(pairs)
 
@@ -139,7 +142,7 @@ def reasons(model: DGNN, user: int, item: int, data: Dataset) -> list[Reason]:
     with torch.no_grad():
         drawn = model.draw()
     states = model.states(scales={k: knob * drawn.get(k, 1) for k, knob in knobs.items()})
-    xi = score(model.users(states, knobs["circle"])[user], states["item"][item])
+    xi = forecasting.score(model.users(states, knobs["circle"])[user], states["item"][item])
     slopes, units = influences(xi, knobs, model.network)
 
     def into(target: int, *names: str) -> Tensor:

@@ -40,7 +40,7 @@ class DSKReGSettings(SamplingSettings):
 # %% ../../../nbs/models/dskreg/model.ipynb #f69b2d1f
 MERGED_RANKING = Guard(
     "DSKReG's score",
-    "e07476f0c34f",
+    "58b6a3bf5ac9",
     "sampling:Aggregator",
     "models.dskreg.model:DSKReG.encode_items",
     "models.dskreg.model:DSKReG.score",

@@ -22,7 +22,7 @@ def merge(
     "c, n and m, from the embeddings `items` and the tables [items, C]."
     begins = (relation.diff(dim=1, prepend=relation[:, :1] + 1) != 0) & (relation >= 0)
     group = begins.flatten().cumsum(0).view_as(begins) - 1
-    count, drawn = torch.bincount(group[relation >= 0]).to(a.dtype), a > 0
+    count, drawn = torch.bincount(group[relation >= 0]).to(a.dtype), (a != 0) & (relation >= 0)
     moved = items @ layer.weight.T
     starts = torch.searchsorted(group[drawn], torch.arange(len(count), device=a.device))
     sums = embedding_bag(neighbour[drawn], moved, starts, mode="sum", per_sample_weights=a[drawn])

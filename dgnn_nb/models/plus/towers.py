@@ -13,6 +13,7 @@ from torch.nn.functional import dropout
 from ...aggregation import MemoryNetwork
 from ...common.tensors import take
 from ...data.sparse_rows import SparseRows
+from ...graph import EDGES
 from ...kernels.memory_network import is_fusable, update
 from ...kernels.sparse import NeighbourSum
 from .histories import Graph, Histories, View
@@ -58,23 +59,30 @@ class Towers(nn.Module):
             users = users.index_copy(0, who.users, who.items.normalised()(items))
         return items, users
 
-    def finish(self, h: Tensor, **pooled: Tensor) -> Tensor:
-        layer = self.network.layers[0]
-        states = self.network.norm(torch.cat([h, update(layer, h, pooled, is_fusable(layer))], 1))
-        return dropout(states, self.drop, self.training)
+    def finish(self, kind: str, h: Tensor, **neighbours: tuple[SparseRows, Tensor]) -> Tensor:
+        "Eq. 8 for the nodes `h`, from their weighted edges and the sources' states, by edge type."
+        if is_fusable(self.network):
+            new = update(
+                self.network.layers[0], h, {k: rows(x) for k, (rows, x) in neighbours.items()}
+            )
+            return dropout(self.network.norm(torch.cat([h, new], 1)), self.drop, self.training)
+        states, edges = {kind: h}, {}
+        for name, (rows, x) in neighbours.items():  # the sources follow the nodes of their type
+            before = states.get(source := EDGES[name][0], x[:0])
+            states[source] = torch.cat([before, x])
+            edges[name] = torch.stack([len(before) + rows.column, rows.row]), rows.weight
+        return dropout(self.network(states, edges)[kind][: len(h)], self.drop, self.training)
 
     def of_items(
-        self, starts: Starts, items: Tensor, users: SparseRows, item_links: SparseRows
+        self, starts: Starts, items: Tensor, users: SparseRows, links: SparseRows
     ) -> Tensor:
-        item_users, facts = users(starts[1]), item_links.normalised()(self.tag)
-        return self.finish(take(starts[0], items), user_to_item=item_users, relation_to_item=facts)
+        h, facts = take(starts[0], items), (links.normalised(), self.tag)
+        return self.finish("item", h, user_to_item=(users, starts[1]), relation_to_item=facts)
 
     def of_users(self, starts: Starts, who: Histories) -> Tensor:
         counts = torch.stack([who.items.total(), who.friends.total()], 1).detach()
-        recent = who.items.replace(weight=who.items.weight * who.recency)
-        own, lately, friends = (
-            rows.normalised()(h)
-            for rows, h in ((who.items, starts[0]), (recent, starts[0]), (who.friends, starts[1]))
+        h = who.items.normalised()(starts[0]) + 0.3 * self.user_degree(counts.log1p() - 2)
+        recent = who.items.replace(weight=who.items.weight * who.recency).normalised(), starts[0]
+        return self.finish(
+            "user", h, item_to_user=recent, user_to_user=(who.friends.normalised(), starts[1])
         )
-        h = own + 0.3 * self.user_degree(counts.log1p() - 2)
-        return self.finish(h, item_to_user=lately, user_to_user=friends)
