@@ -8,6 +8,7 @@ __all__ = ['matching']
 # %% ../../nbs/serving/filters.ipynb #7fea74f5
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ import pandas as pd
 from ..common.errors import InputError, unknown
 from ..data.attributes import words
 from ..data.columns import USUAL, plain
-from ..data.dataset import Attribute, Dataset, Mask, Rows, as_text_ids, find, text_index
+from ..data.dataset import Attribute, Dataset, Mask, Rows, as_text_ids, text_index
 from ..data.times import as_times
-from ..data.values import as_numbers, spell
+from ..data.values import as_numbers, folded, spell
 
 # %% ../../nbs/serving/filters.ipynb #6464346f
 def _attribute(data: Dataset, kind: str, name: str) -> Attribute:
@@ -50,16 +51,14 @@ def _owners(one: Attribute, name: str, value: str) -> Rows:
         if np.isnan([low, high]).all():
             raise InputError(f"`where` needs a value or a range for {name!r}, not {value!r}.")
         return owner[~((one.values < low) | (one.values > high))]
-    wanted = words(pd.Series([value])).tolist() if one.kind == "words" else []
-    labels = one.labels if wanted else one.labels.str.lower()
-    for part in wanted or [value.lower()]:
-        if not (fits := find(text_index([part]), labels) == 0).any():
-            close = "".join(
-                f" Did you mean {x!r}?" for x in get_close_matches(value, one.labels, 1)
-            )
-            raise InputError(f"Nothing has the {name} {value!r}.{close}")
-        owner = np.intersect1d(owner, one.links[fits[label], 0])
-    return owner
+    parts = words(pd.Series([value])).tolist() if one.kind == "words" else []
+    labels, found = folded(one.labels), []
+    for part in folded(parts or [value]):
+        if not (fits := np.asarray(labels == part, bool)).any():
+            hint = "".join(f" Did you mean {x!r}?" for x in get_close_matches(value, one.labels, 1))
+            raise InputError(f"Nothing has the {name} {value!r}.{hint}")
+        found.append(owner[fits[label]])
+    return reduce(np.intersect1d, found)
 
 
 def matching(data: Dataset, where: Any, kind: str = "item") -> Mask:
