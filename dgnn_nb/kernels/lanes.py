@@ -45,7 +45,7 @@ class _LanesModel(models.PrimitiveModel):
 
 # %% ../../nbs/kernels/lanes.ipynb #c7185f51
 _FOLDER = "".join(
-    text for module, text in sorted(IMPORTED.items()) if module.startswith("kernels.")
+    text for module, text in sorted(IMPORTED.items()) if "kernels.lanes" in text or "numba" in text
 )
 _VERSION = hashlib.sha256(_FOLDER.encode()).hexdigest()[:12]
 

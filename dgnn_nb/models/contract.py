@@ -45,6 +45,7 @@ class Model(nn.Module):
 
     Settings: ClassVar[type[Settings]] = Settings
     needs: ClassVar[tuple[Literal["ties", "facts"], ...]] = ()  # side data that it must have
+    inductive: ClassVar[bool] = False  # if no weight belongs to a node, more data needs no refit
     training_defaults: ClassVar[dict[str, Any]] = {}  # where they differ from `Training`'s
 
     def __init__(self, data: Dataset, settings: Any) -> None:

@@ -72,7 +72,12 @@ def build(run: Run, data: Dataset, device: torch.device) -> Model:
 def restore(run: Run, device: torch.device, whole: bool) -> Model:
     "The trained model: the one in use if `whole`, and otherwise the one that was validated."
     refitted = whole and run.refit.best_epoch == run.selection.best_epoch
-    whole = refitted or (whole and not run.selection.optimiser)
+    whole = refitted or (
+        whole
+        and (
+            not run.selection.optimiser or (run.training.refit and model_class(run.model).inductive)
+        )
+    )
     model = build(run, run.data.for_training(*run.data.borrowed if whole else ()), device)
     try:
         model.load_state_dict((run.refit if refitted else run.selection).best)

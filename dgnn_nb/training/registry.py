@@ -18,6 +18,7 @@ from .trainer import Training
 # %% ../../nbs/training/registry.ipynb #02c8727b
 MODELS = {
     "dgnn-plus": "models.plus.model:DGNNPlus",
+    "dgnn-paths": "models.paths.model:DGNNPaths",
     "dgnn": "models.dgnn.model:DGNN",
     "dskreg": "models.dskreg.model:DSKReG",
     "popularity": "baselines.popularity:Popularity",

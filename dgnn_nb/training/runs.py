@@ -26,7 +26,7 @@ from ..common.files import PARTIAL, write_atomically
 from ..data.dataset import Dataset, pack, unpack
 from ..models.contract import Settings
 from .migrations import FORMAT, upgrade
-from .registry import parse_settings
+from .registry import model_class, parse_settings
 from .trainer import Progress, Training
 
 # %% ../../nbs/training/runs.ipynb #4a52c454
@@ -47,7 +47,10 @@ class Run:
     def refit_training(self) -> Training | None:
         "The settings of the refit, if this run has one."
         returned = self.data.borrowed and len(self.data.select(*self.data.borrowed))
-        if not (self.training.refit and returned and self.selection.optimiser):
+        if (
+            not (self.training.refit and returned and self.selection.optimiser)
+            or model_class(self.model).inductive
+        ):
             return None
         return self.training.model_copy(update={"epochs": self.selection.best_epoch})
 

@@ -1,4 +1,4 @@
-"""What `dgnn-plus` promises beyond the contract of all models."""
+"""What `dgnn-paths` promises beyond the contract of all models."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,18 +10,18 @@ import torch
 
 import dgnn_nb
 from dgnn_nb.data.synthetic import planted
-from dgnn_nb.models.plus.histories import draw_targets, histories, view_of
-from dgnn_nb.models.plus.model import DGNNPlus, DGNNPlusSettings, score
+from dgnn_nb.models.paths.histories import draw_targets, histories, view_of
+from dgnn_nb.models.paths.model import DGNNPaths, DGNNPathsSettings, score
 
 TIMED = planted(users=48, items=96, per_user=6, tastes=4).for_training()
 UNTIMED = replace(TIMED, times=None)
-SWITCHES = [name for name, x in DGNNPlusSettings() if x is True]
+SWITCHES = [name for name, x in DGNNPathsSettings() if x is True]
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 
 def untrained(data, **settings):
     torch.manual_seed(0)
-    return DGNNPlus(data, DGNNPlusSettings(**settings)).eval()
+    return DGNNPaths(data, DGNNPathsSettings(**settings)).eval()
 
 
 @torch.no_grad()
@@ -48,7 +48,7 @@ def test_hidden_edges_leave_no_trace(user):
 @cache
 def briefly_trained(*off):
     settings = dict.fromkeys(off, False)
-    return all_scores(dgnn_nb.fit("dgnn-plus", TIMED, epochs=1, batch_size=64, **settings).model)
+    return all_scores(dgnn_nb.fit("dgnn-paths", TIMED, epochs=1, batch_size=64, **settings).model)
 
 
 @pytest.mark.parametrize("switch", SWITCHES)
@@ -72,7 +72,7 @@ def test_blocks_and_runs_do_not_change_scores(monkeypatch):
     data = planted(users=130, items=2500, per_user=6).for_training()
     whole, cut = untrained(data), untrained(data, block=7)
     expected = all_scores(whole)
-    monkeypatch.setattr("dgnn_nb.models.plus.model.RUN", 7000)
+    monkeypatch.setattr("dgnn_nb.models.paths.model.RUN", 7000)
     torch.testing.assert_close(all_scores(cut), expected, **CLOSE)
     users, items = torch.randint(130, (300,)), torch.randint(2500, (300, 3))
     with torch.no_grad():
@@ -82,7 +82,7 @@ def test_blocks_and_runs_do_not_change_scores(monkeypatch):
 
 @cache
 def fitted():
-    return dgnn_nb.fit("dgnn-plus", planted(users=120, items=120, tastes=4), epochs=4)
+    return dgnn_nb.fit("dgnn-paths", planted(users=120, items=120, tastes=4), epochs=4)
 
 
 @pytest.mark.parametrize(("items", "friends"), [([1, 5, 9], []), ([], [1, 5, 9]), ([1], [5])])
@@ -120,7 +120,7 @@ def test_it_learns_what_comes_next():
         protocol="full",
     )
     with_times, without = (
-        dgnn_nb.fit("dgnn-plus", data, epochs=4, times=times).history["NDCG@5"].max()
+        dgnn_nb.fit("dgnn-paths", data, epochs=4, times=times).history["NDCG@5"].max()
         for times in (True, False)
     )
     assert with_times > 0.95 and without < 0.9
@@ -130,5 +130,5 @@ def test_the_order_of_a_file_with_coarse_times_is_not_learned():
     """Pure noise, sorted by item, with one date a user. Chance is a recall of about 0.1."""
     pairs = np.argwhere(np.random.default_rng(0).random((300, 200)) < 0.05)
     table = pd.DataFrame(pairs, columns=["user", "item"]).assign(time=pairs[:, 0] % 7)
-    model = dgnn_nb.fit("dgnn-plus", dgnn_nb.read_dataset(table), epochs=3, refit=False)
+    model = dgnn_nb.fit("dgnn-paths", dgnn_nb.read_dataset(table), epochs=3, refit=False)
     assert 0.04 < model.evaluate()["Recall@20"].item() < 0.2
