@@ -59,7 +59,7 @@ def spell(node: Any, seen: list[ast.AST]) -> str:
 
 # %% ../../nbs/common/source.ipynb #407f6af2
 LOCAL_DECORATORS = re.compile(
-    r"cache|dataclass|contextmanager|torch\.\w+_grad|kernel|compiled|helper|intrinsic|numba"
+    r"cache|dataclass|contextmanager|torch\.\w+_grad|kernel|compiled|inner|helper|intrinsic|numba"
 )
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NEAR', 'SECOND', 'FRIENDS', 'CLOSE_FRIENDS', 'ALIKE', 'MOST_ALIKE', 'CIRCLE', 'DISLIKED', 'LABELS', 'OWN',
-           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'BLEND', 'KINDS', 'Walk', 'gather']
+           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'ALL', 'BLEND', 'KINDS', 'Walk', 'gather']
 
 # %% ../../../nbs/models/plus/evidence.ipynb #51d11d74
 from typing import NamedTuple
@@ -17,15 +17,17 @@ from ...kernels.lanes import Array
 from ...kernels.threads import cuts, in_parallel
 from .snapshot import ITEM_NUMBERS, Profiles, Snapshot
 from dgnn_nb.models.plus.tallies import (
-    RankedLists,
     Tally,
     best,
     clear,
     compiled,
+    damping,
+    head,
+    inner,
     new_tally,
-    reached,
+    push,
     row_of,
-    spread,
+    rows,
 )
 
 # %% ../../../nbs/models/plus/evidence.ipynb #5f0ca582
@@ -34,6 +36,7 @@ SECOND, FRIENDS, CLOSE_FRIENDS, ALIKE, MOST_ALIKE, CIRCLE, DISLIKED, LABELS = ra
 OWN, OWN_LATELY, SUGGESTED = range(24, 27)
 PATHS = 24  # the lanes that are evidence of a path
 HISTORY = 256  # the newest items of a user that are read
+ALL = 2**31
 
 
 class Walk(NamedTuple):
@@ -43,117 +46,111 @@ class Walk(NamedTuple):
     users: Tally  # lanes: by shared items, by friends' friends, as a friend, by the best items
     attributes: Tally  # lanes: of all own items, of the recent ones, of the last
     taste: Array  # [2, rank]: the sum of the own items' vectors, and of the recent ones
+    scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
 
 # %% ../../../nbs/models/plus/evidence.ipynb #750d52fe
-@compiled
-def _head(lists: RankedLists, row: int, most: int) -> tuple[Array, Array]:
-    start = lists.offsets[row]
-    stop = min(lists.offsets[row + 1], start + most)
-    return lists.column[start:stop], lists.weight[start:stop]
+@inner
+def _from_own_item(
+    s: Snapshot, walk: Walk, i: int, newer: int, strength: float, age: float
+) -> None:
+    "One hop from item `i`, of which the user has so many `newer` ones."
+    f, rare, near, sums = np.float32, damping(s.item_users, i), s.neighbours, walk.items.sums
+    quick, slow = f(0.7 ** min(newer, 40)), f(strength * 0.5 ** (age / 4) / np.sqrt(1 + newer / 10))
+    w = (f(1), quick, slow, f(newer == 0)) if s.ordered else (f(1), rare, f(strength), f(1) / rare)
+    for e in head(near, i, ALL):
+        row = row_of(walk.items, near.column[e])
+        c = near.weight[e, 0], near.weight[e, 1], near.weight[e, 2], near.weight[e, 3]
+        for a in range(4):
+            for b in range(4):
+                sums[row, 4 * a + b] += w[a] * c[b]
+    recent, share = quick + slow / f(10) if s.ordered else f(strength), rare ** f(0.7)
+    for k in range(s.vectors.shape[1]):
+        walk.taste[0, k] += share * s.vectors[i, k]
+        walk.taste[1, k] += share * recent * s.vectors[i, k]
+    push(walk.users, 0, s.item_users, i, rare * f(1 + 2 * s.ordered * quick), 96)
+    for lane, weight in enumerate((f(1), recent, w[3], f(0))):
+        push(walk.attributes, lane, s.item_attributes, i, weight, 32)
+        walk.attributes.sums[0, lane] += weight  # the totals
 
 
-@compiled
-def _damping(lists: RankedLists, rows: Array) -> Array:
-    "One over the root of each row's length."
-    return (1 / np.sqrt(np.maximum(lists.offsets[rows + 1] - lists.offsets[rows], 1))).astype(
-        np.float32
-    )
-
-
-@compiled
-def _own_weights(s: Snapshot, own: Array, about: Array) -> Array:
-    weights, damping = np.ones((4, len(own)), np.float32), _damping(s.item_users, own)
-    if s.ordered:
-        for h in range(len(own)):
-            slow = about[h, 1] * 0.5 ** (about[h, 2] / 4) / np.sqrt(1 + h / 10)
-            weights[1, h], weights[2, h], weights[3, h] = 0.7 ** min(h, 40), slow, h == 0
-    else:
-        weights[1], weights[2], weights[3] = damping, about[:, 1], 1 / damping
-    return weights
-
-# %% ../../../nbs/models/plus/evidence.ipynb #212a550f
-@compiled
-def _through_items(s: Snapshot, walk: Walk, own: Array, weights: Array) -> None:
-    (slot, order, sums), (offsets, column, weight) = walk.items, s.neighbours
-    for h, i in enumerate(own):
-        w = weights[0, h], weights[1, h], weights[2, h], weights[3, h]
-        for e in range(offsets[i], offsets[i + 1]):
-            row = row_of(slot, order, column[e])
-            c = weight[e, 0], weight[e, 1], weight[e, 2], weight[e, 3]
-            for lane in range(NEAR):
-                sums[row, lane] += w[lane // 4] * c[lane % 4]
-    damping = _damping(s.item_users, own)
-    recent = weights[1] + weights[2] / 10 if s.ordered else weights[2]
-    for h, i in enumerate(own):
-        a, b, vector = damping[h] ** np.float32(0.7), np.float32(recent[h]), s.vectors[i]
-        for k in range(len(vector)):
-            walk.taste[0, k] += a * vector[k]
-            walk.taste[1, k] += a * b * vector[k]
-    spread(walk.users, 0, s.item_users, own, damping * (1 + 2 * s.ordered * weights[1]), 96)
-    for lane, x in enumerate((weights[0], recent.astype(np.float32), weights[3])):
-        spread(walk.attributes, lane, s.item_attributes, own, x / (x.sum() + 1e-6), 32)
-
-    items, sums = reached(walk.items)
-    keys = sums[:, 0] + 2 * s.ordered * sums[:, 6]
-    top = best(keys, 48)
-    spread(walk.items, SECOND, s.neighbours, items[top], keys[top], 10**9)
-    spread(
-        walk.users, 3, s.item_users, items[top], keys[top] * _damping(s.item_users, items[top]), 32
-    )
+@inner
+def _second_hop(s: Snapshot, walk: Walk) -> None:
+    items = walk.items
+    for r in rows(items):
+        items.keys[r] = items.sums[r, 0] + 2 * s.ordered * items.sums[r, 6]
+    for place in best(items, 48):
+        r = items.top[place]
+        i, key = items.node[r], items.keys[r]
+        push(items, SECOND, s.neighbours, i, key, 96)
+        push(walk.users, 3, s.item_users, i, key * damping(s.item_users, i), 32)
 
 # %% ../../../nbs/models/plus/evidence.ipynb #98251ccb
-@compiled
-def _through_people(s: Snapshot, walk: Walk, user: int, friends: Array) -> None:
-    histories, ties = s.profiles.history, s.profiles.friends
-    busy, popular = _damping(histories, friends), _damping(ties, friends)
-    weight, shared = np.sqrt(busy * popular), walk.users.sums[:, 0][walk.users.slot[friends]]
-    spread(walk.items, FRIENDS, histories, friends, weight, 128)
-    spread(walk.items, CLOSE_FRIENDS, histories, friends, weight * shared * busy, 128)
-    spread(walk.users, 1, ties, friends[:64], popular, 128)
-    for k, friend in enumerate(friends):
-        walk.users.sums[row_of(walk.users.slot, walk.users.node, friend), 2] = popular[k]
+@inner
+def _from_friend(s: Snapshot, walk: Walk, friend: int, onward: bool) -> None:
+    histories, ties, users = s.profiles.history, s.profiles.friends, walk.users
+    busy, popular, row = damping(histories, friend), damping(ties, friend), row_of(users, friend)
+    weight, users.sums[row, 2] = np.sqrt(busy * popular), popular
+    push(walk.items, FRIENDS, histories, friend, weight, 128)
+    push(walk.items, CLOSE_FRIENDS, histories, friend, weight * users.sums[row, 0] * busy, 128)
+    push(users, 1, ties, friend, popular, 128 * onward)
 
-    users, sums = reached(walk.users)
-    busy = _damping(histories, users)
-    for k in range(len(users)):
+
+@inner
+def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
+    histories, users = s.profiles.history, walk.users
+    for r in rows(users):
+        busy = damping(histories, users.node[r]) * np.float32(users.node[r] != user)
         for lane in range(4):
-            sums[k, lane] *= busy[k] * (users[k] != user)
-    alike, circle = sums[:, 0].copy(), sums[:, 1] * _damping(ties, users)
-    top = best(alike, 96)
-    spread(walk.items, ALIKE, histories, users[top], alike[top], 128)
-    top = top[best(alike[top], 24)]
-    spread(walk.items, MOST_ALIKE, histories, users[top], alike[top] ** 3, 256)
-    if len(friends):
-        top = best(circle, 96)
-        spread(walk.items, CIRCLE, histories, users[top], circle[top], 128)
+            users.sums[r, lane] *= busy
+        users.keys[r] = users.sums[r, 0]
+    for place in best(users, 96):
+        r = users.top[place]
+        key = users.keys[r]
+        push(walk.items, ALIKE, histories, users.node[r], key, 128)
+        push(walk.items, MOST_ALIKE, histories, users.node[r], key * key * key, 128 * (place < 24))
+    for r in rows(users):
+        users.keys[r] = users.sums[r, 1] and users.sums[r, 1] * damping(
+            s.profiles.friends, users.node[r]
+        )
+    for place in best(users, 96):
+        r = users.top[place]
+        push(walk.items, CIRCLE, histories, users.node[r], users.keys[r], 128)
 
 # %% ../../../nbs/models/plus/evidence.ipynb #2b049964
-@compiled
-def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
-    own, about = _head(who.history, row, HISTORY)
-    _through_items(s, walk, own, _own_weights(s, own, about))
-    _through_people(s, walk, user, _head(who.friends, row, 256)[0])
-    ones = np.ones(64, np.float32)
-    spread(walk.items, DISLIKED, s.neighbours, _head(who.dislikes, row, 64)[0], ones, 10**9)
-    spread(walk.items, LABELS, s.label_items, _head(who.labels, row, 64)[0], ones, 256)
-
-    attributes, shares = reached(walk.attributes)
-    keys = (shares[:, 0] + 2 * shares[:, 1]) / np.sqrt(s.attribute_mass[attributes])
-    if len(top := best(keys, 24)):
-        spread(
-            walk.items,
-            SUGGESTED,
-            s.attribute_items,
-            attributes[top],
-            keys[top] / (4 * keys.max()),
-            24,
+@inner
+def _from_attributes(s: Snapshot, walk: Walk) -> None:
+    attributes, shares = walk.attributes, walk.attributes.sums
+    for r in rows(attributes):
+        for lane in range(3):
+            shares[r, lane] /= shares[0, lane] + 1e-6
+        attributes.keys[r] = (shares[r, 0] + 2 * shares[r, 1]) / np.sqrt(
+            s.attribute_mass[attributes.node[r]]
         )
-    spread(walk.items, SUGGESTED, s.popular, np.zeros(1, np.int32), ones, 10**9)
+    shares[0, 0] = shares[0, 1] = shares[0, 2] = 0
+    for place in best(attributes, 24):
+        r = attributes.top[place]
+        weight = attributes.keys[r] / (np.float32(4) * attributes.keys[attributes.top[0]])
+        push(walk.items, SUGGESTED, s.attribute_items, attributes.node[r], weight, 24)
 
-    (own, about), (slot, order, sums) = _head(who.history, row, 10**9), walk.items
-    for h, i in enumerate(own):
-        at = row_of(slot, order, i)
-        sums[at, OWN], sums[at, OWN_LATELY] = about[h, 1], about[h, 3]
+
+@inner
+def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
+    (_, own, about), items, one = who.history, walk.items, np.float32(1)
+    for newer, e in enumerate(head(who.history, row, HISTORY)):
+        _from_own_item(s, walk, own[e], newer, about[e, 1], about[e, 2])
+    _second_hop(s, walk)
+    for place, e in enumerate(head(who.friends, row, 256)):
+        _from_friend(s, walk, who.friends.column[e], place < 64)
+    _from_others(s, walk, user)
+    _from_attributes(s, walk)
+    for e in head(who.dislikes, row, 64):
+        push(items, DISLIKED, s.neighbours, who.dislikes.column[e], one, ALL)
+    for e in head(who.labels, row, 64):
+        push(items, LABELS, s.label_items, who.labels.column[e], one, 256)
+    push(items, SUGGESTED, s.popular, np.int32(0), one, ALL)
+    for e in head(who.history, row, ALL):
+        r = row_of(items, own[e])
+        items.sums[r, OWN], items.sums[r, OWN_LATELY] = about[e, 1], about[e, 3]
 
 # %% ../../../nbs/models/plus/evidence.ipynb #d9923bfc
 BLEND = np.zeros((2, PATHS), np.float32)  # without an order, and with one
@@ -161,74 +158,78 @@ BLEND[:, [0, SECOND, FRIENDS, ALIKE, CIRCLE, LABELS]] = 1, 0.5, 0.5, 1, 0.3, 0.5
 BLEND[1, [4, 6]] = 1
 
 
-@compiled
-def _scales(walk: Walk) -> Array:
-    sums, top = reached(walk.items)[1], np.full(PATHS, 1e-9, np.float32)
-    for row in sums:
-        if row[OWN] == 0:
+@inner
+def _set_scales(walk: Walk) -> None:
+    items, users, scales = walk.items.sums, walk.users.sums, walk.scales
+    for lane in range(PATHS + 4):
+        scales[lane] = 1e-9
+    for r in rows(walk.items):
+        if items[r, OWN] == 0:
             for lane in range(PATHS):
-                top[lane] = max(top[lane], row[lane])
-    return 1 / top
+                scales[lane] = items[r, lane] if items[r, lane] > scales[lane] else scales[lane]
+    for r in rows(walk.users):
+        for lane in range(4):
+            scales[PATHS + lane] = max(scales[PATHS + lane], users[r, lane])
+    for lane in range(PATHS + 4):
+        scales[lane] = 1 / scales[lane]
 
 
-@compiled
-def _shortlist(s: Snapshot, walk: Walk, scale: Array, out: Array) -> None:
-    (items, sums), blend = reached(walk.items), BLEND[int(s.ordered)] * scale
-    keys = np.empty(len(items), np.float32)
-    for r, row in enumerate(sums):
-        key = row[SUGGESTED]
+@inner
+def _shortlist(s: Snapshot, walk: Walk, out: Array) -> None:
+    items, blend = walk.items, BLEND[int(s.ordered)]
+    for r in rows(items):
+        key = items.sums[r, SUGGESTED]
         for lane in range(PATHS):
-            key += blend[lane] * row[lane]
-        keys[r] = -1 if row[OWN] else key * s.boost[items[r]]
-    top = best(keys, len(out))
-    for c, r in enumerate(top[np.argsort(-keys[top])]):
-        out[c] = items[r] if keys[r] >= 0 else -1
+            key += blend[lane] * walk.scales[lane] * items.sums[r, lane]
+        items.keys[r] = 0 if items.sums[r, OWN] else key * s.boost[items.node[r]]
+    for place in best(items, len(out)):
+        out[place] = items.node[items.top[place]]
 
 # %% ../../../nbs/models/plus/evidence.ipynb #fbf3eb02
-@compiled
-def _describe(s: Snapshot, walk: Walk, scale: Array, items: Array, out: Array) -> None:
-    (slot, _, sums), (user_slot, _, people), (attribute_slot, _, shares) = walk[:3]
-    (user_at, users, _), (attribute_at, attributes, _) = s.item_users, s.item_attributes
-    closest = np.array(
-        [1 / (people[: walk.users.node[0] + 1, lane].max() + 1e-9) for lane in range(4)]
+@inner
+def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
+    "Write the numbers of item `j` into `x`."
+    items, users, attributes, taste, scales = walk
+    sums, own_users, own_attributes = (
+        items.sums[items.slot[j]],
+        head(s.item_users, j, 12),
+        head(s.item_attributes, j, 32),
     )
-    mass, rank = s.attribute_mass, s.vectors.shape[1]
-    taste = walk.taste / (np.sqrt((walk.taste**2).sum(1)).reshape(2, 1) + np.float32(1e-6))
-    bands = 0, rank // 16, rank // 4, rank // 2, rank
-    for c, j in enumerate(items):
-        x, row = out[c], sums[slot[max(j, 0)]]
-        if j < 0:
-            continue
-        for lane in range(PATHS):
-            x[lane] = row[lane] * scale[lane]
-        n = min(user_at[j + 1] - user_at[j], 12)
-        for e in range(user_at[j], user_at[j] + n):
+    for lane in range(PATHS):
+        x[lane] = sums[lane] * scales[lane]
+    for e in own_users:
+        r = users.slot[s.item_users.column[e]]
+        if r:
             for lane in range(4):
-                x[24 + lane] += people[user_slot[users[e]], lane] * closest[lane] / n
-        n = min(attribute_at[j + 1] - attribute_at[j], 32)
-        for e in range(attribute_at[j], attribute_at[j] + n):
-            at, m = attribute_slot[attributes[e]], mass[attributes[e]]
-            x[28] += shares[at, 0] / m
-            x[29] += shares[at, 1] / m
-            x[30] += shares[at, 2] / np.sqrt(m)
-            x[31] += shares[at, 0] / n
-            x[32] += (at == 0) / n
-        x[33], x[34] = row[OWN], row[OWN_LATELY]
-        for band in range(4):
-            start, stop, a, b = bands[band], bands[band + 1], np.float32(0), np.float32(0)
-            vector, usual, recent = (
-                s.vectors[j, start:stop],
-                taste[0, start:stop],
-                taste[1, start:stop],
-            )
-            for k in range(len(vector)):
-                a, b = a + usual[k] * vector[k], b + recent[k] * vector[k]
-            x[35 + band] = a
-            x[39 + band // 2] += b
-        length = 4 * np.exp(-s.items[j, 0])
-        x[41], x[42] = (x[35] + x[36] + x[37] + x[38]) * length, (x[39] + x[40]) * length
-        for k in range(s.items.shape[1]):
-            x[48 + k] = s.items[j, k]
+                x[24 + lane] += users.sums[r, lane] * scales[PATHS + lane] / len(own_users)
+    for e in own_attributes:
+        r, mass = (
+            attributes.slot[s.item_attributes.column[e]],
+            s.attribute_mass[s.item_attributes.column[e]],
+        )
+        x[28] += attributes.sums[r, 0] / mass
+        x[29] += attributes.sums[r, 1] / mass
+        x[30] += attributes.sums[r, 2] / np.sqrt(mass)
+        x[31] += attributes.sums[r, 0] / len(own_attributes)
+        x[32] += (r == 0) / len(own_attributes)
+    x[33], x[34], rank = sums[OWN], sums[OWN_LATELY], taste.shape[1]
+    bands = 0, rank // 16, rank // 4, rank // 2, rank
+    for band in range(4):
+        part = slice(bands[band], bands[band + 1])
+        x[35 + band] = _dot(taste[0, part], s.vectors[j, part])
+        x[39 + band // 2] += _dot(taste[1, part], s.vectors[j, part])
+    length = 4 * np.exp(-s.items[j, 0])
+    x[41], x[42] = (x[35] + x[36] + x[37] + x[38]) * length, (x[39] + x[40]) * length
+    for k in range(s.items.shape[1]):
+        x[48 + k] = s.items[j, k]
+
+
+@inner
+def _dot(a: Array, b: Array) -> np.float32:
+    total = np.float32(0)
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
 
 # %% ../../../nbs/models/plus/evidence.ipynb #947ae0d7
 KINDS = ["neighbours"] * 16 + ["second hop", "friends", "friends", "similar users", "similar users"]
@@ -258,18 +259,31 @@ def _gather(
 ) -> None:
     for b, row in enumerate(rows):
         _walk(s, walk, who, row, users[b])
-        scale, (own, about) = _scales(walk), _head(who.history, row, 10**9)
+        _set_scales(walk)
         if k:
-            _shortlist(s, walk, scale, items[b, :k])
-        _describe(s, walk, scale, items[b], out[b])
-        counts = len(own) + 1.0, len(_head(who.friends, row, 10**9)[0]) + 1.0
-        strongest, idle = (1 / scale[0] + 0.01, 1 / scale[ALIKE] + 0.01), about[:1, 2].sum() + 0.05
-        for place, x in enumerate((*counts, *strongest, idle), 43):
-            out[b, :, place] = np.log(x)
-        clear(walk.items)
-        clear(walk.users)
-        clear(walk.attributes)
-        walk.taste[:] = 0
+            _shortlist(s, walk, items[b, :k])
+        for taste in walk.taste[0], walk.taste[1]:
+            length = np.sqrt(_dot(taste, taste)) + 1e-6
+            for d in range(len(taste)):
+                taste[d] /= length
+        own, friends = head(who.history, row, ALL), head(who.friends, row, ALL)
+        idle = who.history.weight[own.start, 2] if len(own) else 0
+        about = (
+            np.log1p(len(own)),
+            np.log1p(len(friends)),
+            np.log(idle + 0.05),
+            np.log(1 / walk.scales[0] + 0.01),
+            np.log(1 / walk.scales[ALIKE] + 0.01),
+        )
+        for c, j in enumerate(items[b]):
+            if j >= 0:
+                _describe(s, walk, j, out[b, c])
+                for place in range(5):
+                    out[b, c, 43 + place] = about[place]
+        for tally in walk.items, walk.users, walk.attributes:
+            clear(tally)
+        for d in range(walk.taste.shape[1]):
+            walk.taste[0, d] = walk.taste[1, d] = 0
 
 # %% ../../../nbs/models/plus/evidence.ipynb #d30dfbe4
 def gather(
@@ -294,10 +308,8 @@ def gather(
 
     def part(p: int) -> None:
         tallies = new_tally(n_items, 32), new_tally(n_users, 4), new_tally(len(s.attribute_mass), 4)
-        walk, b = (
-            Walk(*tallies, np.zeros((2, len(s.values)), np.float32)),
-            slice(*bounds[p : p + 2]),
-        )
+        room = np.zeros((2, len(s.values)), np.float32), np.zeros(PATHS + 4, np.float32)
+        walk, b = Walk(*tallies, *room), slice(*bounds[p : p + 2])
         _gather(s, walk, who or s.profiles, rows[b], users[b], k, items[b], out[b])
 
     in_parallel(part, len(bounds) - 1)

@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import silu, softplus
+from torch.nn.functional import linear, silu, softplus
 
 from ...data.dataset import Dataset
 from ..contract import Batch, Model, Reason, Settings
@@ -51,8 +51,14 @@ class Ranker(nn.Module):
         self.centre, self.scale = sample.mean(0), (deviation > 1e-5) / (deviation + 0.01)
 
     def forward(self, numbers: Tensor) -> Tensor:
-        x = (numbers - self.centre).mul_(self.scale)
-        return self.second(silu(self.first(x))).relu_() @ self.last + x @ self.linear
+        weight, direct = (
+            self.first.weight * self.scale,
+            self.linear * self.scale,
+        )  # cheaper than scaling x
+        hidden = linear(numbers, weight, self.first.bias - weight @ self.centre)
+        return self.second(silu(hidden)).relu_() @ self.last + (
+            numbers @ direct - self.centre @ direct
+        )
 
 # %% ../../../nbs/models/plus/model.ipynb #ea8f60bd
 def listwise_loss(scores: Tensor, counts: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ def by_user(data: Dataset, rng: np.random.Generator) -> Iterator[Fold]:
         yield Fold(known, None, targets[np.isin(targets[:, 1], known.pairs[:, 1])], targets[:0])
 
 # %% ../../../nbs/models/plus/replay.ipynb #817217d4
-TARGETS, HEAD, TAIL, RANDOM = 8, 40, 40, 24
+TARGETS, HEAD, TAIL, RANDOM = 8, 24, 32, 16
 
 
 class Examples(NamedTuple):

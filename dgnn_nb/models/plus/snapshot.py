@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from ...data.dataset import Dataset, Events, pair_keys
 from ...graph import item_relations
 from ...kernels.lanes import Array
-from .neighbours import neighbour_lists, singular_vectors
+from .neighbours import Graph, neighbour_lists, singular_vectors
 from .tallies import RankedLists, ranked
 
 # %% ../../../nbs/models/plus/snapshot.ipynb #4e2d9f86
@@ -82,7 +82,7 @@ def item_table(data: Dataset, pairs: pd.DataFrame, clock: Clock | None) -> dict[
     dated = [*(trend(0.5 ** (pairs["first"] / h)) for h in HALF_LIVES), trend(pairs["busy"])]
     dated += [np.log(first.clip(0, 64) + 0.1), np.log(last + 0.02)]
     return {
-        "popularity": [np.log(degree), 1 / degree, mean(np.log(np.bincount(user))[user])],
+        "popularity": [np.log(degree), 1 / degree, mean(np.log(np.bincount(user)[user]))],
         "friends": [mean(np.log1p(ties)[user])],
         "order": [mean(np.log1p(newer))],
         "strength": [mean(np.log(pairs["strength"]))],
@@ -167,7 +167,7 @@ def take_snapshot(data: Dataset, clock: Clock | None, neighbours: int, dim: int)
     luck = -history.weight[:, 2] + 1e-4 * np.random.default_rng(0).random(len(user))
     places = ranked(history.column, np.arange(len(user)), n_items, luck)
     item_users = places._replace(column=owner[places.column].astype(np.int32))
-    near = neighbour_lists(history, item_users, places.column, bool(ordered), neighbours)
+    near = neighbour_lists(Graph(history, item_users, places.column, bool(ordered)), neighbours)
 
     degree, activity = np.diff(item_users.offsets), np.diff(history.offsets)
     weight = (
