@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dgnn_nb.data.dataset import Dataset
     from dgnn_nb.data.reading import read_dataset
     from dgnn_nb.serving.recommender import Recommender, fit, load_model
+    from dgnn_nb.studies.backtests import backtest
     from dgnn_nb.studies.comparison import compare
     from dgnn_nb.studies.reproduction import reproduce
     from dgnn_nb.studies.tuning import tune
@@ -36,6 +37,7 @@ _HOMES = {
     "serving.recommender": ["Recommender", "fit", "load_model"],
     "training.registry": ["list_models"],
     "studies.reproduction": ["reproduce"],
+    "studies.backtests": ["backtest"],
     "studies.comparison": ["compare"],
     "studies.tuning": ["tune"],
     "common.errors": ["InputError"],

@@ -23,6 +23,7 @@ website:
           - guide/tutorial.ipynb
           - guide/usage.ipynb
           - guide/own_data.ipynb
+          - guide/backtests.ipynb
           - guide/datasets.ipynb
           - guide/runs.ipynb
           - guide/editing.ipynb

@@ -35,7 +35,7 @@ def test_finds_planted_tastes(name):
     scores = all_scores(model)
     scores[*data.train.T] = -torch.inf
     best = scores.topk(5).indices
-    if name == "popularity":  # the one model that cannot know a taste: it finds the planted hits
+    if name in ("popularity", "recent-popularity"):  # they know no tastes, but find the hits
         assert best.median() < 15
     else:  # chance is 0.25
         assert (best % 4 == torch.arange(120).unsqueeze(1) % 4).float().mean() > 0.6

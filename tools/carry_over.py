@@ -57,7 +57,8 @@ def main(commit: str) -> None:
     stale: dict[str, dict[Path, dict]] = {}
     for path in sorted((ROOT / "reports" / "records").glob("*.*.json")):
         record = read_record(path) or {}
-        if record.get("code") != code_of(record["model"]):
+        is_backtest = "window" in record  # the short run below says nothing of its lists
+        if not is_backtest and record.get("code") != code_of(record["model"]):
             short = {"epochs": 3, "batch_size": 1024, "refit": False}
             job = [record["model"], record["settings"] | record["training"] | short]
             stale.setdefault(json.dumps(job, sort_keys=True), {})[path] = record

@@ -21,7 +21,7 @@ COMMANDS: list[Callable[..., None]] = [
     *(training.train, training.evaluate, training.models),
     *(questions.recommend, questions.recommend_new, questions.audience, questions.score),
     *(questions.similar, questions.embeddings, questions.explain),
-    *(studies.tune, studies.compare, studies.reproduce),
+    *(studies.tune, studies.compare, studies.backtest, studies.reproduce),
 ]
 app = typer.Typer(
     help="Train and use graph recommenders: DGNN, DSKReG and their baselines.",

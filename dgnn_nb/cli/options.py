@@ -56,10 +56,10 @@ class DataOptions:
     min_rating: Annotated[float | None, Option(help="A lower rating is a dislike.")] = None
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y, if it is unclear.")] = None
     item_relations: Annotated[list[str] | None, Option(help="One whose tails are items.")] = None
-    split: Annotated[str | None, Option(help="leave-one-out (the default) or ratio.")] = None
-    valid_ratio: Annotated[float | None, Option(help="With --split ratio; 0.1 by default.")] = None
+    split: Annotated[str | None, Option(help="time (if dated), leave-one-out or ratio.")] = None
+    valid_ratio: Annotated[float | None, Option(help="0.05 by time, 0.1 by ratio.")] = None
     hold_out_test: Annotated[bool, Option("--hold-out-test", help="Cut a test split too.")] = False
-    test_ratio: Annotated[float | None, Option(help="With both of those; 0.1 by default.")] = None
+    test_ratio: Annotated[float | None, Option(help="Likewise, for that test split.")] = None
 
     def load(self, optional: bool = False, needs_test: bool = False) -> Any:
         "The data that the options name; None if it is `optional` and they name none."

@@ -21,7 +21,7 @@ from .dataset import Dataset, Floats, Rows, text_index
 from .download import fetch, sources
 from .fixed_splits import from_dictionaries, from_matrices, from_sequences, lastfm_kg
 from .layouts import numbered, read_authors, read_kgat
-from .logs import ciao_log, complete_journey, movielens_small
+from .logs import ciao_log, complete_journey, demo_log, movielens_small
 from .recbole import read_recbole
 from .splits import ages, dgnn_paper_split, hold_out, last_of_each, symmetric
 from .synthetic import planted
@@ -118,6 +118,7 @@ def _movielens_sub() -> Dataset:
 # %% ../../nbs/data/benchmarks.ipynb #b60f5c85
 DATASETS: dict[str, Callable[[], Dataset]] = {
     "demo": planted,
+    "demo-log": demo_log,
     "ciao": lambda: read_authors(fetch("ciao/ciao.zip"), "ciao"),
     "ciao-raw": _ciao_raw,
     "epinions": _epinions,

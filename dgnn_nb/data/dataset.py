@@ -96,6 +96,8 @@ class Dataset:
     dislikes: Rows = field(default_factory=lambda: np.empty((0, 2), np.int64))  # none is a pair
     item_attributes: dict[str, Attribute] = field(default_factory=dict)
     user_attributes: dict[str, Attribute] = field(default_factory=dict)
+    cuts: tuple[float, ...] = ()  # if split by time: when validation begins, and then test
+    catalogued: bool = True  # False if attributes came from the log's rows, and so tell its future
 
     n_users = property(lambda self: len(self.users))
     n_items = property(lambda self: len(self.items))
@@ -103,12 +105,15 @@ class Dataset:
     n_relations = property(lambda self: len(self.relations))
 
     def select(self, *splits: Split) -> Rows:
-        "The pairs of the named splits."
-        return self.pairs[np.isin(self.part, [SPLITS.index(split) for split in splits])]
+        "The pairs of the named splits. After a cut, only users with a history can be scored."
+        keep = np.isin(self.part, [SPLITS.index(split) for split in splits])
+        if self.cuts and "train" not in splits:
+            keep &= np.isin(self.pairs[:, 0], self.train[:, 0]) | (self.part > len(self.cuts))
+        return self.pairs[keep]
 
     @cached_property
     def train(self) -> Rows:
-        return self.select("train")
+        return self.for_training().pairs if self.cuts else self.select("train")
 
     @property
     def scored_split(self) -> Split:
@@ -132,9 +137,14 @@ class Dataset:
 
     def for_training(self, *extra: Split) -> Self:
         "All that a model may see: the training pairs, and those of the `extra` splits."
+        for split, cut in zip(SPLITS[1:], self.cuts, strict=False):
+            if split not in extra:
+                from dgnn_nb.data.events import before  # which builds on this page
+
+                return before(self, cut)
         keep = np.isin(self.part, [TRAIN, *map(SPLITS.index, extra)])
         part = np.zeros(keep.sum(), np.uint8)
-        return replace(self.where(keep), part=part, negatives={}, borrowed=())
+        return replace(self.where(keep), part=part, negatives={}, borrowed=(), cuts=())
 
     def counts(self) -> dict[str, int]:
         "How much there is of everything. A tie counts once in each direction, as in the papers."
@@ -187,6 +197,8 @@ def pack(data: Dataset) -> dict[str, NDArray[Any]]:
     about = {name: has[name].tolist() for name in _IDS if name in has}
     about |= {"name": data.name, "borrowed": data.borrowed, "protocol": data.protocol}
     about |= {"dated": True} if data.dated else {}
+    about |= {"cuts": data.cuts} if data.cuts else {}
+    about |= {} if data.catalogued else {"catalogued": False}
     groups: dict[str, Any] = {
         "negatives": data.negatives,
         "events": data.events and data.events._asdict(),
@@ -215,9 +227,8 @@ def unpack(arrays: dict[str, NDArray[Any]]) -> Dataset:
             name: Attribute(kind, text_index(labels), **group(f"{table}.{k}"))
             for k, (name, kind, labels) in enumerate(about.get(table, []))
         }
-    return Dataset(
-        **about | {"borrowed": tuple(about["borrowed"]), "negatives": group("negatives")}
-    )
+    about |= {name: tuple(about.get(name, ())) for name in ("borrowed", "cuts")}
+    return Dataset(**about | {"negatives": group("negatives")})
 
 # %% ../../nbs/data/dataset.ipynb #5c676720
 def checksum(data: Dataset) -> str:

@@ -94,7 +94,7 @@ def with_events(data: Dataset, events: Events) -> Dataset:
     pairs, against = (events.pairs[rows].astype(np.int64) for rows in (likes, dislikes))
     times = None if events.time is None else events.time[likes]
     data = replace(data, pairs=pairs, part=np.zeros(len(pairs), np.uint8), times=times)
-    return replace(data, events=events, dislikes=against, negatives={}, borrowed=())
+    return replace(data, events=events, dislikes=against, negatives={}, borrowed=(), cuts=())
 
 # %% ../../nbs/data/events.ipynb #46b9042c
 def from_table(name: str, table: pd.DataFrame, lowest: float | None, must_rate: bool) -> Dataset:

@@ -19,7 +19,8 @@ from ..common.errors import InputError, log, unknown
 from . import side
 from .attributes import attributes
 from .columns import Columns
-from .dataset import Dataset, Events, Rows, Split, as_text_ids, text_index
+from .cuts import SHARE, as_date, split_by_time
+from .dataset import SPLITS, Dataset, Events, Rows, as_text_ids, text_index
 from .events import from_table, lowest_like, settle, verdicts
 from .splits import hold_out, with_test
 from .tables import Source, read_table
@@ -60,21 +61,34 @@ RATIO = 0.1
 
 
 def _sizes(
-    split: str, valid_ratio: float, hold_out_test: bool, test_ratio: float
-) -> tuple[float, float]:
-    "How much of each user's interactions goes to validation and to test."
-    if split not in ("leave-one-out", "ratio"):
-        raise unknown("split", split, ["leave-one-out", "ratio"])
-    if test_ratio != RATIO and not hold_out_test:
+    split: str, valid_ratio: float | None, hold_out_test: bool, test_ratio: float | None
+) -> list[float]:
+    "How much goes to validation, and to test if that is held out."
+    if split not in (splits := ["time", "leave-one-out", "ratio"]):
+        raise unknown("split", split, splits)
+    if test_ratio not in (None, RATIO) and not hold_out_test:
         raise InputError("test_ratio has no effect without hold_out_test.")
+    ratios = [valid_ratio, test_ratio][: 1 + bool(hold_out_test)]
     if split == "leave-one-out":
-        if (valid_ratio, test_ratio) != (RATIO, RATIO):
-            raise InputError("valid_ratio and test_ratio have no effect unless split is 'ratio'.")
-        return 1, int(hold_out_test)
-    valid, test = valid_ratio, test_ratio if hold_out_test else 0
-    if not (isinstance(valid, Real) and isinstance(test, Real) and 0 <= valid <= valid + test < 1):
-        raise InputError(f"The ratios must be 0 or more, and sum to under 1: got {valid}, {test}.")
-    return valid, test
+        if any(ratio not in (None, RATIO) for ratio in ratios):
+            raise InputError(
+                "valid_ratio and test_ratio have no effect unless split is 'ratio' or 'time'."
+            )
+        return [1] * len(ratios)
+    sizes = [(SHARE if split == "time" else RATIO) if x is None else x for x in ratios]
+    if not (all(isinstance(x, Real) and x >= 0 for x in sizes) and sum(sizes) < 1):
+        raise InputError(f"The ratios must be 0 or more, and sum to under 1: got {sizes}.")
+    return sizes
+
+
+def _split(data: Dataset, split: str | None, options: tuple[Any, ...], seed: int) -> Dataset:
+    how = split or ("time" if data.dated else "leave-one-out")
+    sizes = _sizes(how, *options)
+    data = replace(data, borrowed=SPLITS[1 : 1 + len(sizes)])
+    if how == "time":
+        return split_by_time(data, sizes, split is not None, seed)
+    valid, test, *_ = *sizes, 0
+    return replace(data, part=hold_out(data.pairs[:, 0], data.times, valid, test, seed))
 
 # %% ../../nbs/data/reading.ipynb #31f8ea3c
 def _scale(table: pd.DataFrame, min_rating: float | None) -> float | None:
@@ -137,10 +151,10 @@ def read_dataset(
     min_rating: float | None = None,  # the lowest like; by default the middle of the scale
     date_format: str | None = None,  # as for strptime
     item_relations: Collection[str] | None = None,  # those of the triples whose tails are items
-    split: Literal["leave-one-out", "ratio"] = "leave-one-out",
-    valid_ratio: float = RATIO,
+    split: Literal["time", "leave-one-out", "ratio"] | None = None,  # time, if there are dates
+    valid_ratio: float | None = None,  # 0.05 by time, and 0.1 by ratio
     hold_out_test: bool = False,  # also cut a test split from the interactions
-    test_ratio: float = RATIO,
+    test_ratio: float | None = None,  # likewise
     seed: int = 0,
     name: str | None = None,
 ) -> Dataset:
@@ -148,7 +162,7 @@ def read_dataset(
     given = interactions, social, categories, triples, test, items, users
     sources = dict(zip(TABLES, given, strict=True))
     chosen = _by_table(columns or {}, sources)
-    sizes = _sizes(split, valid_ratio, hold_out_test, test_ratio)
+    _sizes(split or "time", *(ratios := (valid_ratio, hold_out_test, test_ratio)))
     _check(test is not None and hold_out_test, min_rating, seed)
 
     def read(label: str, *known: pd.Index) -> pd.DataFrame:
@@ -169,9 +183,8 @@ def read_dataset(
     lowest = _scale(table, min_rating)
     data = from_table(name or file or "data", table, lowest, min_rating is not None)
     del table
-    borrowed: tuple[Split, ...] = ("valid", "test") if hold_out_test else ("valid",)
-    part = hold_out(data.pairs[:, 0], data.times, *sizes, seed)
-    data = replace(data, part=part, borrowed=borrowed)
+    catalogued = not any(_same(wide, interactions) for wide in (categories, items, users))
+    data = _split(replace(data, catalogued=catalogued), split, ratios, seed)
     if social is not None:
         data = side.with_ties(data, read("social", data.users))
     if users is not None:
@@ -191,7 +204,7 @@ def read_dataset(
                 "With times, a model predicts what comes next. If the test rows are "
                 "a random share instead, ignore the times: --columns time=None."
             )
-    _report(data, split if any(sizes) else None)
+    _report(data, split or "leave-one-out")
     return data
 
 # %% ../../nbs/data/reading.ipynb #9137377d
@@ -209,10 +222,13 @@ def _same(one: Any, other: Any) -> bool:
     return Path(one).resolve() == Path(other).resolve() if paths else one is other
 
 
-def _report(data: Dataset, split: str | None) -> None:
+def _report(data: Dataset, split: str) -> None:
     warn_of_lookalikes(data.users, "user")
     warn_of_lookalikes(data.items.append(data.entities), "item or entity")
     warn_of_lookalikes(data.relations, "relation")
     order = "by date" if data.dated else "by the time column, which is an order and has no dates"
     order = "at random" if data.times is None else f"newest first {order}"
-    log.info("%r.%s", data, f" Held out by {split}, {order}." if split else "")
+    held = f" Held out by {split}, {order}."
+    if data.cuts and np.isfinite(cut := data.cuts[0]):
+        held = f" Held out by time, from {as_date(cut) if data.dated else cut}."
+    log.info("%r.%s", data, held if len(data.select(*data.borrowed)) else "")

@@ -57,7 +57,8 @@ class Jobs:
             name, about = identify(job, *self._loaded(job.dataset))
             path = find_record(self.out / "records", name, self.data(job.dataset))
             paths[label].append(path)
-            code, record = None if self.redraw else code_of(job.model), read_record(path)
+            code = None if self.redraw else code_of(job.model, bool(job.window))
+            record = read_record(path)
             if record and (
                 self.redraw or path in self.made or (code and record.get("code") == code)
             ):
@@ -69,7 +70,8 @@ class Jobs:
         return {x: [self.records[p] for p in paths[x] if p in self.records] for x in jobs}
 
     def _keep(self, path: Path, identity: Record, outcome: Record | str) -> None:
-        if isinstance(outcome, dict) and outcome["code"] != code_of(identity["model"]):
+        code = code_of(identity["model"], "window" in identity)
+        if isinstance(outcome, dict) and outcome["code"] != code:
             outcome = f"the worker's {identity['model']} is not the one here"
         if isinstance(outcome, str):
             log.error(f"The job {path.stem} failed: {outcome}")

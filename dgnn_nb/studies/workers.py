@@ -9,6 +9,7 @@ __all__ = ['Work', 'Outcomes', 'attempt', 'run_here', 'run_on_ray']
 import os
 import socket
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from logging import ERROR
 from pathlib import Path
@@ -56,9 +57,7 @@ def run_on_ray(work: Work, address: str) -> Outcomes:
         task = ray.remote(num_cpus=1, num_gpus=int(gpus), max_retries=3)(attempt)
         stored = {data: ray.put(data) for data in {data for _, data, _ in work.values()}}
         waiting = {
-            task.remote(
-                Job(job.model, data.name, job.seed, job.settings), stored[data], device
-            ): name
+            task.remote(replace(job, dataset=data.name), stored[data], device): name
             for name, (job, data, device) in work.items()
         }
         while waiting:

@@ -21,6 +21,8 @@ MODELS = {
     "dgnn": "models.dgnn.model:DGNN",
     "dskreg": "models.dskreg.model:DSKReG",
     "popularity": "baselines.popularity:Popularity",
+    "recent-popularity": "baselines.recent_popularity:RecentPopularity",
+    "ridge-trend": "baselines.ridge_trend:RidgeTrend",
     "category-popularity": "baselines.category_popularity:CategoryPopularity",
     "rp3beta": "baselines.rp3beta:RP3Beta",
     "ease": "baselines.ease:EASE",
