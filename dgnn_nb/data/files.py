@@ -125,19 +125,20 @@ def _separator(lines: list[str], request: Request) -> str:
 # %% ../../nbs/data/files.ipynb #1e49d01d
 def _blocks(files: Iterable[IO[str]], sep: str, quotes: bool) -> Iterator[pa.ListArray]:
     "The rows, as lists of cells."
-    n = 0
+    n, tight = 0, quotes and sep != " "
+    needless = rf'^(?:(?:"[^"{sep}\n]*"|[^"{sep}\n]*)(?:[{sep}\n]|$))*$'
     for file in files:
         while text := (file.read(BLOCK) + file.readline()).replace("\ufeff", ""):
+            if tight and '"' in text and pc.match_substring_regex(text, needless).as_py():
+                text = text.replace('"', "")
             lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").values
             if sep == " " or (quotes and '"' in text):
-                rows, reader = list[list[str]](), _rows(chain(io.StringIO(text), file), sep)
-                try:
-                    while reader.line_num < len(lines):
-                        rows.append(next(reader))
+                rows, reader = list[Any](), _rows(chain(io.StringIO(text), file), sep)
+                try:  # tuples, because the garbage collector soon stops looking at them
+                    rows.extend(map(tuple, islice(reader, len(lines))))
                 except csv.Error as error:
-                    raise csv.Error(
-                        f"row {n + len(rows) + 1} has a stray quote ({error})"
-                    ) from None
+                    row = n + len(rows) + 1
+                    raise csv.Error(f"row {row} has a stray quote ({error})") from None
                 yield (block := pa.array(rows, pa.list_(pa.string())))
             else:
                 yield (block := pc.split_pattern(lines, sep))
