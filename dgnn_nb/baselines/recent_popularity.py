@@ -19,9 +19,9 @@ from ..models.scorers import DotScorer
 
 # %% ../../nbs/baselines/recent_popularity.ipynb #3be09cf7
 def trend(data: Dataset, half_life: float) -> Floats:
-    "Each item's number of users, faded by age."
-    data = data.for_training()
-    (user, item), times = data.pairs.T, data.times
+    "How often each item was chosen, faded by age."
+    events = data.log.where(data.log.verdict > 0)
+    (user, item), times = events.pairs.T, events.time
     if times is None:
         age = np.zeros(len(item))
     elif data.dated:
@@ -41,7 +41,7 @@ class TrendScorer(DotScorer):
 
 
 class RecentPopularity(Model):
-    "Each item's number of users, faded by age."
+    "How often each item was chosen, faded by age."
 
     Settings = TrendSettings
     trend: Tensor

@@ -21,7 +21,7 @@ class RidgeTrendSettings(TrendSettings, EASESettings):
 class RidgeTrend(EASE):
     "EASE times recent popularity."
 
-    Settings = RidgeTrendSettings
+    Settings = RidgeTrendSettings  # type: ignore[assignment]
 
     def __init__(self, data: Dataset, settings: RidgeTrendSettings) -> None:
         super().__init__(data, settings)
@@ -35,6 +35,6 @@ class RidgeTrend(EASE):
                 return ridge.all_items(users).mul_(recent)
 
             def scores_for_newcomer(self, items: Tensor, friends: Tensor) -> Tensor | None:
-                return None if len(items) or len(friends) else recent.clone()
+                return None if len(items) else recent.clone()
 
         return Scores()

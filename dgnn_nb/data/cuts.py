@@ -27,7 +27,7 @@ def first_times(data: Dataset) -> Floats:
 # %% ../../nbs/data/cuts.ipynb #9400075e
 def cuts_for(first: Floats, shares: list[float]) -> tuple[float, ...]:
     "The times that begin the last windows of `first`, which hold about these `shares` of it."
-    times = np.r_[np.unique(first)[1:], np.inf]
+    times = np.append(np.unique(first)[1:], np.inf)
     later = 1 - first.searchsorted(times) / len(first)
     best = [np.abs(later - sum(shares[k:])).argmin() for k in range(len(shares))]
     for got, share in zip(-np.diff(later[best], append=0), shares, strict=True):

@@ -135,7 +135,7 @@ class Dataset:
             self, pairs=self.pairs[keep], part=self.part[keep], times=times, events=events
         )
 
-    def for_training(self, *extra: Split) -> Self:
+    def for_training(self, *extra: Split) -> "Dataset":
         "All that a model may see: the training pairs, and those of the `extra` splits."
         for split, cut in zip(SPLITS[1:], self.cuts, strict=False):
             if split not in extra:

@@ -32,7 +32,7 @@ class _Matrix:
     "The stored attributes of a SciPy COO or CSR matrix."
 
 
-_ALLOWED = {
+_ALLOWED: dict[str, Any] = {
     "scipy.coo_matrix": _Matrix,
     "scipy.csr_matrix": _Matrix,
     "numpy.ndarray": None,  # only ever an argument of _reconstruct

@@ -35,7 +35,7 @@ def choices_in(data: Dataset, start: float, stop: float) -> Rows:
     "The distinct pairs that were chosen in a window, and not taken back in it."
     time: Any = data.log.time
     events = data.log.where((start <= time) & (time < stop))
-    return events.pairs[settle(events)[0]]
+    return events.pairs[settle(events)[0]].astype(np.int64)
 
 
 def grouped(data: Dataset, past: Dataset, pairs: Rows) -> dict[str, pd.DataFrame]:
