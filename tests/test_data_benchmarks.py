@@ -148,6 +148,16 @@ SIZES = {  # users, items, train, valid, test, ties, facts, relations
     "lastfm": (1_872, 3_846, 15_943, 1_757, 3_473, 25_064, 15_518, 60),
     "bookcrossing": (17_860, 14_967, 62_675, 5_682, 1_516, 0, 151_500, 25),
     "movielens-sub": (5_423, 2_445, 33_103, 3_579, 1_176, 0, 20_782, 7),
+    "gowalla": (29_858, 40_981, 729_086, 81_042, 217_242, 0, 0, 0),
+    "yelp2018": (31_668, 38_048, 1_113_529, 123_730, 324_147, 0, 0, 0),
+    "douban-book": (13_024, 22_347, 430_893, 47_837, 119_690, 169_142, 0, 0),
+    "yelp-social": (19_539, 22_228, 330_866, 36_779, 83_239, 727_384, 0, 0),
+    "lastfm-kg": (1_872, 3_846, 17_350, 1_907, 1_916, 0, 15_518, 60),
+    "beauty": (22_363, 12_101, 153_776, 22_363, 22_363, 0, 45_032, 1),
+    "sports": (35_598, 18_357, 225_141, 35_598, 35_598, 0, 106_440, 1),
+    "complete-journey": (2_469, 92_348, 820_209, 43_169, 0, 0, 517_594, 6),
+    "ciao-log": (2_375, 16_861, 34_042, 1_793, 0, 87_380, 16_864, 1),
+    "movielens-small": (610, 9_742, 81_154, 609, 0, 0, 54_386, 2),
 }
 # The committed records are matched to their data by these.
 CHECKSUMS = {
@@ -159,6 +169,16 @@ CHECKSUMS = {
     "lastfm": "9e7267c61c22cbd8",
     "bookcrossing": "fe1ad94769480ae5",
     "movielens-sub": "df8a00ba53aca22b",
+    "gowalla": "133f42bec0f769c7",
+    "yelp2018": "7731f7eb9a6fc667",
+    "douban-book": "c9208b516f374e35",
+    "yelp-social": "773bae51892163ee",
+    "lastfm-kg": "e3c9895b1621263a",
+    "beauty": "75996a392c458752",
+    "sports": "8db04c1a6866dfed",
+    "complete-journey": "68005eee4181bc93",
+    "ciao-log": "94746b64b95da1f6",
+    "movielens-small": "5d25654fef60509e",
 }
 
 
@@ -174,4 +194,4 @@ def test_the_real_sets(name, monkeypatch):
     assert tuple(n for key, n in data.counts().items() if key != "entities") == SIZES[name]
     assert checksum(data).startswith(CHECKSUMS[name])
     assert data.users.is_unique and data.items.append(data.entities).is_unique
-    assert data.facts[:, ::2].max() == data.n_entities - 1
+    assert not len(data.facts) or data.facts[:, ::2].max() == data.n_entities - 1
