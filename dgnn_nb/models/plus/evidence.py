@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NEAR', 'SECOND', 'FRIENDS', 'CLOSE_FRIENDS', 'ALIKE', 'MOST_ALIKE', 'CIRCLE', 'DISLIKED', 'LABELS', 'OWN',
-           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'ALL', 'BLEND', 'KINDS', 'Walk', 'gather']
+           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'HOPS', 'ALL', 'BLEND', 'KINDS', 'Walk', 'gather']
 
 # %% ../../../nbs/models/plus/evidence.ipynb #51d11d74
 from typing import NamedTuple
@@ -35,7 +35,7 @@ NEAR = 16  # lanes 0 to 15: four weights of an own item, times four of its neigh
 SECOND, FRIENDS, CLOSE_FRIENDS, ALIKE, MOST_ALIKE, CIRCLE, DISLIKED, LABELS = range(NEAR, 24)
 OWN, OWN_LATELY, SUGGESTED = range(24, 27)
 PATHS = 24  # the lanes that are evidence of a path
-HISTORY = 256  # the newest items of a user that are read
+HISTORY, HOPS = 1024, 128  # the newest items of a user that are read, and that are walked from
 ALL = 2**31
 
 
@@ -57,7 +57,7 @@ def _from_own_item(
     f, rare, near, sums = np.float32, damping(s.item_users, i), s.neighbours, walk.items.sums
     quick, slow = f(0.7 ** min(newer, 40)), f(strength * 0.5 ** (age / 4) / np.sqrt(1 + newer / 10))
     w = (f(1), quick, slow, f(newer == 0)) if s.ordered else (f(1), rare, f(strength), f(1) / rare)
-    for e in head(near, i, ALL):
+    for e in head(near, i, ALL * (newer < HOPS)):
         row = row_of(walk.items, near.column[e])
         c = near.weight[e, 0], near.weight[e, 1], near.weight[e, 2], near.weight[e, 3]
         for a in range(4):
@@ -67,7 +67,7 @@ def _from_own_item(
     for k in range(s.vectors.shape[1]):
         walk.taste[0, k] += share * s.vectors[i, k]
         walk.taste[1, k] += share * recent * s.vectors[i, k]
-    push(walk.users, 0, s.item_users, i, rare * f(1 + 2 * s.ordered * quick), 96)
+    push(walk.users, 0, s.item_users, i, rare * f(1 + 2 * s.ordered * quick), 96 * (newer < HOPS))
     for lane, weight in enumerate((f(1), recent, w[3], f(0))):
         push(walk.attributes, lane, s.item_attributes, i, weight, 32)
         walk.attributes.sums[0, lane] += weight  # the totals

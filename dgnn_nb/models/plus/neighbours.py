@@ -30,7 +30,7 @@ from dgnn_nb.models.plus.tallies import (
 )
 
 # %% ../../../nbs/models/plus/neighbours.ipynb #2b7254cb
-USERS, WINDOW = 512, 256
+USERS, WINDOW = 256, 128
 
 
 class Graph(NamedTuple):
