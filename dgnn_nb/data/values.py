@@ -139,7 +139,7 @@ def as_numbers(column: pd.Series, where: str, fix: str | None = "") -> Floats:
         by_point, by_comma = np.isnan(comma) > np.isnan(point), np.isnan(point) > np.isnan(comma)
         printed = text.dropna().str.contains(r"\.").all() or text.str.contains(r"\.\d\d?$").any()
         if not (by_point.any() or by_comma.any() or printed):
-            problem = "{} could be a decimal or thousands; write it with no mark between thousands"
+            problem = f"{{}} could be a decimal or thousands; write thousands unmarked{fix or ''}"
             refuse(column, (np.abs(point - comma) > 0)[codes], where, problem)
         numbers = np.where(by_comma | (~by_point & (by_comma.sum() > by_point.sum())), comma, point)
         bad = np.isnan(numbers) & text.notna().to_numpy() & (fix is not None)
