@@ -13,6 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import linear, silu, softplus
 
+from ...common.tensors import register_data
 from ...data.dataset import Dataset
 from ..contract import Batch, Model, Reason, Settings
 from .evidence import ALIKE, KINDS
@@ -28,7 +29,7 @@ class DGNNPlusSettings(Settings):
     lists: int = Field(20_000, ge=100, le=500_000, description="the users' lists to learn from")
     hidden: int = Field(64, ge=2, le=1024, description="the width of the ranker")
     random_weight: float = Field(0.3, ge=0, description="of the contest with random items")
-    weight_decay: float = Field(1e-4, ge=0, description="the penalty on the ranker's weights")
+    weight_decay: float = Field(0.5, ge=0, description="on the ranker, once for all the lists")
 
 # %% ../../../nbs/models/plus/model.ipynb #abee5035
 class Ranker(nn.Module):
@@ -36,13 +37,15 @@ class Ranker(nn.Module):
 
     centre: Tensor
     scale: Tensor
+    prior: Tensor
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.first, self.second = nn.Linear(len(KINDS), hidden), nn.Linear(hidden, hidden // 2)
         self.last = nn.Parameter(0.05 * torch.randn(hidden // 2))
-        self.linear = nn.Parameter(torch.zeros(len(KINDS)))
-        self.linear.data[[0, ALIKE, KINDS.index("popularity")]] = 0.4
+        register_data(self, prior=torch.zeros(len(KINDS)))
+        self.prior[[0, ALIKE, KINDS.index("popularity"), KINDS.index("trend") + 2]] = 0.3
+        self.linear = nn.Parameter(self.prior.clone())
         self.register_buffer("centre", torch.zeros(len(KINDS)))
         self.register_buffer("scale", torch.ones(len(KINDS)))
 
@@ -50,6 +53,11 @@ class Ranker(nn.Module):
         "A number that never varies in `sample` [n, len(KINDS)] is ignored from now on."
         deviation = sample.std(0, correction=0)
         self.centre, self.scale = sample.mean(0), (deviation > 1e-5) / (deviation + 0.01)
+
+    def size(self) -> Tensor:
+        "The squared distance from the starting linear term alone."
+        weights = self.first.weight, self.second.weight, self.last, self.linear - self.prior
+        return torch.stack([x.square().sum() for x in weights]).sum()
 
     def forward(self, numbers: Tensor) -> Tensor:
         weight, direct = (
@@ -106,15 +114,19 @@ class DGNNPlus(Model):
         lists = rehearse(self.data, self.snapshot_of, s.lists, s.shortlist, self.seed)
         return lists and Examples(*(x.to(self.ranker.centre.device) for x in lists))
 
+    @cached_property
+    def votes(self) -> float:
+        "How much there is to learn from."
+        return 10 + (self.examples.counts[:, :LISTED].sum().item() if self.examples else 0)
+
     def start_epoch(self, epoch: int) -> None:
         if epoch == 1 and (lists := self.examples):
             numbers, counts = (x[:: 1 + len(x) // 1000] for x in lists)
             self.ranker.standardise(numbers[counts > 0].float())
 
     def loss(self, batch: Batch) -> Tensor:
-        size = self.settings.weight_decay * sum(x.square().sum() for x in self.parameters())
         if not (lists := self.examples):
-            return 0 * size
+            return 0 * self.ranker.linear.sum()
         rows = torch.randint(
             len(lists.counts), (min(len(batch.user), 64),), device=batch.user.device
         )
@@ -127,7 +139,11 @@ class DGNNPlus(Model):
             contest(scores[:, :split], counts[:, :split], LISTED),
             contest(scores[:, split:], counts[:, split:], ANY),
         )
-        return near + self.settings.random_weight * far + size
+        return (
+            near
+            + self.settings.random_weight * far
+            + self.settings.weight_decay * self.ranker.size() / self.votes
+        )
 
     def scorer(self) -> ShortlistScorer:
         return ShortlistScorer(self.snapshot, self.ranker, self.settings.shortlist)
