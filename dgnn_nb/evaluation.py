@@ -47,7 +47,9 @@ def ahead(own: Tensor, rivals: Tensor) -> Tensor:
 class Scorer:
     "Scores of users for items; higher is better."
 
-    inductive = False  # whether it can score a user who has no interactions
+    retrieves = (
+        False  # has it a `shortlist`? Then any user can be scored, and few pairs cost little
+    )
     user_vectors: Tensor | None = None  # [n_users, width], where the model has such a thing
     item_vectors: Tensor | None = None  # [n_items, width]
 
@@ -60,9 +62,9 @@ class Scorer:
         n_items = self.all_items(users[:1]).shape[1]
         return in_blocks(lambda u, v: self.all_items(u).gather(1, v), n_items, users, items)
 
-    def shortlist(self, users: Tensor) -> tuple[Tensor, Tensor] | None:
-        "Items and scores [users, candidates], if lists are made from these alone; -inf is no item."
-        return None
+    def shortlist(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        "The items [users, candidates] that lists are made from, and their scores; -inf is no item."
+        raise NotImplementedError
 
     def scores_for_newcomer(self, items: Tensor, friends: Tensor) -> Tensor | None:
         "[n_items] for a user outside the graph. None leaves that to known users like them."
@@ -71,10 +73,12 @@ class Scorer:
 # %% ../nbs/06_evaluation.ipynb #6a690350
 def listed_scores(scorer: Scorer, users: Tensor, n_items: int) -> Tensor:
     "The score of every item, or -inf for one that is not on the user's shortlist."
-    if (shortlist := scorer.shortlist(users)) is None:
+    if not scorer.retrieves:
         return scorer.all_items(users)
-    nothing = shortlist[1].new_full((len(users), n_items), -torch.inf)
-    return nothing.scatter_reduce_(1, *shortlist, "amax")
+    items, scores = scorer.shortlist(users)
+    return scores.new_full((len(users), n_items), -torch.inf).scatter_reduce_(
+        1, items, scores, "amax"
+    )
 
 
 def full_ranks(scorer: Scorer, users: Tensor, seen: SortedRows, held: SortedRows) -> Tensor:

@@ -10,6 +10,7 @@ __all__ = ['STAND_INS', 'Shares', 'incidence', 'Links', 'degrees', 'row_of', 'he
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
@@ -92,7 +93,10 @@ def newcomer_scores(
     scorer: Scorer, links: Links, items: Rows, friends: Rows, device: torch.device
 ) -> Tensor:
     "The scores [n_items] of a user who is known only by `items` and `friends`."
-    items, friends = np.unique(items), np.unique(friends)
+    items, friends = (
+        pd.unique(items[::-1])[::-1].copy(),
+        np.unique(friends),
+    )  # the items stay oldest first
     own = scorer.scores_for_newcomer(*(torch.tensor(x, device=device) for x in (items, friends)))
     if own is not None:
         return own

@@ -60,7 +60,8 @@ def repeat_lists(model: Recommender, users: pd.Index) -> pd.DataFrame:
     data, server = model.data, model.server
 
     def own(rows: Rows) -> torch.Tensor:
-        return restrict(server.scores(rows), rows, [], server.links.items_of_user)
+        earlier = server.links.items_of_user
+        return restrict(server.scores(rows, earlier), rows, [], earlier)
 
     lists = best_of(own, data.users.get_indexer(users), data.n_items, K)
     return lists_frame(lists, ("user", data.users), ("item", data.items))

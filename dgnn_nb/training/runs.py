@@ -25,7 +25,7 @@ from ..common.errors import InputError
 from ..common.files import PARTIAL, write_atomically
 from ..data.dataset import Dataset, pack, unpack
 from ..models.contract import Settings
-from .migrations import FORMAT, upgrade
+from .migrations import FORMAT, RENAMED, upgrade
 from .registry import model_class, parse_settings
 from .trainer import Progress, Training
 
@@ -186,8 +186,9 @@ def _read(folder: Path) -> Run:
     for key, x in tensors.items():
         stage, part, name = key.split("/", 2)
         getattr(stages[stage], part)[name] = x
-    settings, training = parse_settings(saved.model, saved.settings | saved.training)
-    return Run(saved.model, data, settings, training, saved.seed, saved.provenance, **stages)
+    model = RENAMED.get(saved.format, {}).get(saved.model, saved.model)
+    settings, training = parse_settings(model, saved.settings | saved.training)
+    return Run(model, data, settings, training, saved.seed, saved.provenance, **stages)
 
 # %% ../../nbs/training/runs.ipynb #635c822a
 def read_run(folder: Path) -> Run:

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['NEAR', 'SECOND', 'FRIENDS', 'CLOSE_FRIENDS', 'ALIKE', 'MOST_ALIKE', 'CIRCLE', 'DISLIKED', 'LABELS', 'OWN',
-           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'HOPS', 'ALL', 'BLEND', 'KINDS', 'Walk', 'gather']
+           'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'HOPS', 'ALL', 'BLEND', 'KINDS', 'FACTS', 'AGAIN', 'TASTE',
+           'USER', 'ITEM', 'Walk', 'gather']
 
 # %% ../../../nbs/models/plus/evidence.ipynb #51d11d74
 from typing import NamedTuple
@@ -44,7 +45,7 @@ class Walk(NamedTuple):
 
     items: Tally
     users: Tally  # lanes: by shared items, by friends' friends, as a friend, by the best items
-    attributes: Tally  # lanes: of all own items, of the recent ones, of the last
+    attributes: Tally  # lanes: of all own items, of the recent ones, of the last, of the best items
     taste: Array  # [2, rank]: the sum of the own items' vectors, and of the recent ones
     scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
 
@@ -68,7 +69,7 @@ def _from_own_item(
         walk.taste[0, k] += share * s.vectors[i, k]
         walk.taste[1, k] += share * recent * s.vectors[i, k]
     push(walk.users, 0, s.item_users, i, rare * f(1 + 2 * s.ordered * quick), 96 * (newer < HOPS))
-    for lane, weight in enumerate((f(1), recent, w[3], f(0))):
+    for lane, weight in enumerate((f(1), recent, w[3])):
         push(walk.attributes, lane, s.item_attributes, i, weight, 32)
         walk.attributes.sums[0, lane] += weight  # the totals
 
@@ -81,6 +82,8 @@ def _second_hop(s: Snapshot, walk: Walk) -> None:
     for place in best(items, 48):
         r = items.top[place]
         i, key = items.node[r], items.keys[r]
+        push(walk.attributes, 3, s.item_attributes, i, key, 16)
+        walk.attributes.sums[0, 3] += key
         push(items, SECOND, s.neighbours, i, key, 96)
         push(walk.users, 3, s.item_users, i, key * damping(s.item_users, i), 32)
 
@@ -121,15 +124,15 @@ def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
 def _from_attributes(s: Snapshot, walk: Walk) -> None:
     attributes, shares = walk.attributes, walk.attributes.sums
     for r in rows(attributes):
-        for lane in range(3):
+        for lane in range(4):
             shares[r, lane] /= shares[0, lane] + 1e-6
         attributes.keys[r] = (shares[r, 0] + 2 * shares[r, 1]) / np.sqrt(
             s.attribute_mass[attributes.node[r]]
         )
-    shares[0, 0] = shares[0, 1] = shares[0, 2] = 0
+    shares[0, 0] = shares[0, 1] = shares[0, 2] = shares[0, 3] = 0
     for place in best(attributes, 24):
         r = attributes.top[place]
-        weight = attributes.keys[r] / (np.float32(4) * attributes.keys[attributes.top[0]])
+        weight = attributes.keys[r] / (np.float32(2) * attributes.keys[attributes.top[0]])
         push(walk.items, SUGGESTED, s.attribute_items, attributes.node[r], weight, 24)
 
 
@@ -186,42 +189,78 @@ def _shortlist(s: Snapshot, walk: Walk, out: Array) -> None:
         out[place] = items.node[items.top[place]]
 
 # %% ../../../nbs/models/plus/evidence.ipynb #fbf3eb02
+KINDS = ["neighbours"] * NEAR + [
+    "second hop",
+    "friends",
+    "friends",
+    "similar users",
+    "similar users",
+]
+KINDS += [
+    "friends",
+    "dislikes",
+    "user attributes",
+    "similar users",
+    "friends",
+    "friends",
+    "second hop",
+]
+KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 8 + ["user"] * 5
+FACTS, AGAIN, TASTE, USER = map(KINDS.index, ("attributes", "repeats", "spectrum", "user"))
+ITEM = len(KINDS)
+KINDS += [kind for kind, n in ITEM_NUMBERS.items() for _ in range(n)]
+
+# %% ../../../nbs/models/plus/evidence.ipynb #3fcba9c7
+@inner
+def _by_attributes(s: Snapshot, attributes: Tally, j: int, x: Array) -> None:
+    own = head(s.item_attributes, j, 32)
+    for e in own:
+        a = s.item_attributes.column[e]
+        r, mass = attributes.slot[a], s.attribute_mass[a]
+        share, recent, last, nearby = (
+            attributes.sums[r, 0],
+            attributes.sums[r, 1],
+            attributes.sums[r, 2],
+            attributes.sums[r, 3],
+        )
+        x[0] += share / mass
+        x[1] += recent / mass
+        x[2] += last / np.sqrt(mass)
+        x[3] += nearby / mass
+        x[4] += 8 * share / len(own)
+        x[5] += (share == 0) / len(own)
+        x[6] -= np.log(min(mass, 1)) * share
+        x[7] = max(x[7], share / np.sqrt(mass))
+
+
+@inner
+def _by_taste(s: Snapshot, taste: Array, j: int, x: Array) -> None:
+    rank = taste.shape[1]
+    bands = 0, rank // 16, rank // 4, rank // 2, rank
+    for band in range(4):
+        part = slice(bands[band], bands[band + 1])
+        x[band] = _dot(taste[0, part], s.vectors[j, part])
+        x[4 + band // 2] += _dot(taste[1, part], s.vectors[j, part])
+    length = 4 * np.exp(-s.items[j, 0])
+    x[6], x[7] = (x[0] + x[1] + x[2] + x[3]) * length, (x[4] + x[5]) * length
+
+# %% ../../../nbs/models/plus/evidence.ipynb #f9ff59bc
 @inner
 def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
     "Write the numbers of item `j` into `x`."
     items, users, attributes, taste, scales = walk
-    sums, own_users, own_attributes = (
-        items.sums[items.slot[j]],
-        head(s.item_users, j, 12),
-        head(s.item_attributes, j, 32),
-    )
+    sums, own_users = items.sums[items.slot[j]], head(s.item_users, j, 12)
     for lane in range(PATHS):
         x[lane] = sums[lane] * scales[lane]
     for e in own_users:
         r = users.slot[s.item_users.column[e]]
-        if r:
-            for lane in range(4):
-                x[24 + lane] += users.sums[r, lane] * scales[PATHS + lane] / len(own_users)
-    for e in own_attributes:
-        r, mass = (
-            attributes.slot[s.item_attributes.column[e]],
-            s.attribute_mass[s.item_attributes.column[e]],
-        )
-        x[28] += attributes.sums[r, 0] / mass
-        x[29] += attributes.sums[r, 1] / mass
-        x[30] += attributes.sums[r, 2] / np.sqrt(mass)
-        x[31] += attributes.sums[r, 0] / len(own_attributes)
-        x[32] += (r == 0) / len(own_attributes)
-    x[33], x[34], rank = sums[OWN], sums[OWN_LATELY], taste.shape[1]
-    bands = 0, rank // 16, rank // 4, rank // 2, rank
-    for band in range(4):
-        part = slice(bands[band], bands[band + 1])
-        x[35 + band] = _dot(taste[0, part], s.vectors[j, part])
-        x[39 + band // 2] += _dot(taste[1, part], s.vectors[j, part])
-    length = 4 * np.exp(-s.items[j, 0])
-    x[41], x[42] = (x[35] + x[36] + x[37] + x[38]) * length, (x[39] + x[40]) * length
+        for lane in range(4 if r else 0):
+            x[PATHS + lane] += users.sums[r, lane] * scales[PATHS + lane] / len(own_users)
+    _by_attributes(s, attributes, j, x[FACTS:])
+    x[AGAIN], x[AGAIN + 1] = sums[OWN], sums[OWN_LATELY]
+    _by_taste(s, taste, j, x[TASTE:])
     for k in range(s.items.shape[1]):
-        x[48 + k] = s.items[j, k]
+        x[ITEM + k] = s.items[j, k]
 
 
 @inner
@@ -232,20 +271,6 @@ def _dot(a: Array, b: Array) -> np.float32:
     return total
 
 # %% ../../../nbs/models/plus/evidence.ipynb #947ae0d7
-KINDS = ["neighbours"] * 16 + ["second hop", "friends", "friends", "similar users", "similar users"]
-KINDS += [
-    "friends",
-    "dislikes",
-    "user attributes",
-    "similar users",
-    "friends",
-    "friends",
-    "second hop",
-]
-KINDS += ["attributes"] * 5 + ["repeats"] * 2 + ["spectrum"] * 8 + ["user"] * 5
-KINDS += [kind for kind, n in ITEM_NUMBERS.items() for _ in range(n)]
-
-
 @compiled
 def _gather(
     s: Snapshot,
@@ -279,7 +304,7 @@ def _gather(
             if j >= 0:
                 _describe(s, walk, j, out[b, c])
                 for place in range(5):
-                    out[b, c, 43 + place] = about[place]
+                    out[b, c, USER + place] = about[place]
         for tally in walk.items, walk.users, walk.attributes:
             clear(tally)
         for d in range(walk.taste.shape[1]):
@@ -318,4 +343,4 @@ def gather(
     return items, torch.from_numpy(out)
 
 
-_GAIN = torch.tensor([30.0] * 28 + [1.0] * 7 + [2.0] * 8)
+_GAIN = torch.tensor([30.0] * FACTS + [1.0] * (TASTE - FACTS) + [2.0] * (USER - TASTE))

@@ -28,8 +28,8 @@ class DGNNPlusSettings(Settings):
     shortlist: int = Field(300, ge=20, le=5000, description="the items retrieved for a user")
     lists: int = Field(20_000, ge=100, le=500_000, description="the users' lists to learn from")
     hidden: int = Field(64, ge=2, le=1024, description="the width of the ranker")
-    random_weight: float = Field(0.3, ge=0, description="of the contest with random items")
-    weight_decay: float = Field(0.5, ge=0, description="on the ranker, once for all the lists")
+    random_weight: float = Field(0.4, ge=0, description="of the contest with random items")
+    weight_decay: float = Field(1e-3, ge=0, description="on the ranker, at 1,000 votes in all")
 
 # %% ../../../nbs/models/plus/model.ipynb #abee5035
 class Ranker(nn.Module):
@@ -82,10 +82,10 @@ class DGNNPlus(Model):
     Settings = DGNNPlusSettings
     inductive = True
     training_defaults = {
-        "epochs": 6,
-        "rate_decay": 0.55,
-        "usual_batch": 64,
-        "max_steps": 200,
+        "epochs": 8,
+        "rate_decay": 0.62,
+        "usual_batch": 32,
+        "max_steps": 250,
         "validation_users": 2000,
     }
 
@@ -127,9 +127,7 @@ class DGNNPlus(Model):
     def loss(self, batch: Batch) -> Tensor:
         if not (lists := self.examples):
             return 0 * self.ranker.linear.sum()
-        rows = torch.randint(
-            len(lists.counts), (min(len(batch.user), 64),), device=batch.user.device
-        )
+        rows = torch.randint(len(lists.counts), (64,), device=batch.user.device)
         scores, counts, split = (
             self.ranker(lists.numbers[rows].float()),
             lists.counts[rows],
@@ -142,7 +140,7 @@ class DGNNPlus(Model):
         return (
             near
             + self.settings.random_weight * far
-            + self.settings.weight_decay * self.ranker.size() / self.votes
+            + self.settings.weight_decay * self.ranker.size() * (1000 / self.votes) ** 2
         )
 
     def scorer(self) -> ShortlistScorer:

@@ -27,7 +27,7 @@ from .tallies import RankedLists, ranked
 class ShortlistScorer(Scorer):
     "The `ranker`'s scores on a `snapshot`, with shortlists of `k` items."
 
-    inductive = True
+    retrieves = True
 
     def __init__(self, snapshot: Snapshot, ranker: Any, k: int) -> None:
         self.snapshot, self.ranker, self.k = snapshot, ranker, min(k, len(snapshot.items))
@@ -64,7 +64,9 @@ class ShortlistScorer(Scorer):
 
         if items.shape[1] > 1 or not len(users):
             return in_blocks(block, items.shape[1] * len(KINDS), users, items)
-        rows, order = by_user(users, width=32)  # single pairs: one walk serves many of a user's
+        rows, order = by_user(
+            users, width=min(2 * len(users) // len(users.unique()), 1024)
+        )  # single pairs: one walk serves many of a user's
         scores = self.pairs(users[order[:, 0]], items[order, 0].where(order >= 0, -1))
         return scores.flatten()[rows].unsqueeze(1)
 

@@ -151,7 +151,7 @@ class Snapshot(NamedTuple):
     dated: bool
 
 
-ITEM_NUMBERS = {"spectrum": 1, "attributes": 1, "popularity": 3, "friends": 1, "order": 1}
+ITEM_NUMBERS = {"spectrum": 1, "attributes": 3, "popularity": 3, "friends": 1, "order": 1}
 ITEM_NUMBERS |= {"strength": 1, "dislikes": 1, "trend": 8}
 
 # %% ../../../nbs/models/plus/snapshot.ipynb #5f051e08
@@ -185,7 +185,15 @@ def take_snapshot(data: Dataset, clock: Clock | None, neighbours: int, dim: int)
     appeal = np.exp(numbers["trend"][2]) if clock else degree.astype(float)
     of_items, items_of, mass = attribute_lists(data, degree, appeal)
     numbers["spectrum"] = [np.log(np.linalg.norm(vectors, axis=1) + 0.03)]
-    numbers["attributes"] = [np.log1p(np.diff(of_items.offsets))]
+    rarest = np.r_[of_items.column, len(mass)][
+        np.where(np.diff(of_items.offsets), of_items.offsets[:-1], -1)
+    ]
+    sizes = (
+        np.diff(of_items.offsets) + 1,
+        np.r_[np.diff(items_of.offsets), 1][rarest],
+        np.r_[mass, 1e-4][rarest],
+    )
+    numbers["attributes"] = [np.log(x) for x in sizes]
     table = np.stack([x for kind in ITEM_NUMBERS for x in numbers[kind]], 1, dtype=np.float32)
 
     top = np.argsort(-appeal, kind="stable")[:200]
