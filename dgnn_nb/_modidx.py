@@ -1325,8 +1325,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'dgnn_nb/models/plus/model.py'),
                                            'dgnn_nb.models.plus.model.DGNNPlus.start_epoch': ( 'models/plus/model.html#dgnnplus.start_epoch',
                                                                                                'dgnn_nb/models/plus/model.py'),
-                                           'dgnn_nb.models.plus.model.DGNNPlus.votes': ( 'models/plus/model.html#dgnnplus.votes',
-                                                                                         'dgnn_nb/models/plus/model.py'),
                                            'dgnn_nb.models.plus.model.DGNNPlusSettings': ( 'models/plus/model.html#dgnnplussettings',
                                                                                            'dgnn_nb/models/plus/model.py'),
                                            'dgnn_nb.models.plus.model.Ranker': ( 'models/plus/model.html#ranker',

@@ -29,7 +29,7 @@ class DGNNPlusSettings(Settings):
     lists: int = Field(20_000, ge=100, le=500_000, description="the users' lists to learn from")
     hidden: int = Field(64, ge=2, le=1024, description="the width of the ranker")
     random_weight: float = Field(0.4, ge=0, description="of the contest with random items")
-    weight_decay: float = Field(1e-3, ge=0, description="on the ranker, at 1,000 votes in all")
+    weight_decay: float = Field(5e-4, ge=0, description="on the ranker, at 1,000 votes in all")
 
 # %% ../../../nbs/models/plus/model.ipynb #abee5035
 class Ranker(nn.Module):
@@ -111,13 +111,8 @@ class DGNNPlus(Model):
     @cached_property
     def examples(self) -> Examples | None:
         s = self.settings
-        lists = rehearse(self.data, self.snapshot_of, s.lists, s.shortlist, self.seed)
+        lists, self.votes = rehearse(self.data, self.snapshot_of, s.lists, s.shortlist, self.seed)
         return lists and Examples(*(x.to(self.ranker.centre.device) for x in lists))
-
-    @cached_property
-    def votes(self) -> float:
-        "How much there is to learn from."
-        return 10 + (self.examples.counts[:, :LISTED].sum().item() if self.examples else 0)
 
     def start_epoch(self, epoch: int) -> None:
         if epoch == 1 and (lists := self.examples):
@@ -140,7 +135,7 @@ class DGNNPlus(Model):
         return (
             near
             + self.settings.random_weight * far
-            + self.settings.weight_decay * self.ranker.size() * (1000 / self.votes) ** 2
+            + self.settings.weight_decay * self.ranker.size() * (1000 / (10 + self.votes)) ** 2
         )
 
     def scorer(self) -> ShortlistScorer:

@@ -62,13 +62,13 @@ class ShortlistScorer(Scorer):
             runs = items.cpu().split(2**16, dim=1)
             return torch.cat([self.score(users.cpu().numpy(), 0, x.numpy())[1] for x in runs], 1)
 
-        if items.shape[1] > 1 or not len(users):
+        distinct = len(users.unique())
+        if distinct == len(users) or items.shape[1] > 512:
             return in_blocks(block, items.shape[1] * len(KINDS), users, items)
-        rows, order = by_user(
-            users, width=min(2 * len(users) // len(users.unique()), 1024)
-        )  # single pairs: one walk serves many of a user's
-        scores = self.pairs(users[order[:, 0]], items[order, 0].where(order >= 0, -1))
-        return scores.flatten()[rows].unsqueeze(1)
+        each = users.repeat_interleave(items.shape[1])  # so that one walk serves many pairs
+        place, table = by_user(each, width=min(len(each) // distinct, 1024))
+        asked = each[table[:, 0]], items.flatten()[table].where(table >= 0, -1)
+        return in_blocks(block, table.shape[1] * len(KINDS), *asked).flatten()[place].view_as(items)
 
     def all_items(self, users: Tensor) -> Tensor:
         everything = torch.arange(len(self.snapshot.items), device=users.device)
