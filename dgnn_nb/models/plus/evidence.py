@@ -48,6 +48,7 @@ class Walk(NamedTuple):
     attributes: Tally  # lanes: of all own items, of the recent ones, of the last, of the best items
     taste: Array  # [2, rank]: the sum of the own items' vectors, and of the recent ones
     scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
+    about: Array  # [8]: numbers that describe the user
 
 # %% ../../../nbs/models/plus/evidence.ipynb #750d52fe
 @inner
@@ -143,7 +144,7 @@ def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
         _from_own_item(s, walk, own[e], newer, about[e, 1], about[e, 2])
     _second_hop(s, walk)
     for place, e in enumerate(head(who.friends, row, 256)):
-        _from_friend(s, walk, who.friends.column[e], place < 64)
+        _from_friend(s, walk, who.friends.column[e], place < 128)
     _from_others(s, walk, user)
     _from_attributes(s, walk)
     for e in head(who.dislikes, row, 64):
@@ -205,7 +206,7 @@ KINDS += [
     "friends",
     "second hop",
 ]
-KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 8 + ["user"] * 5
+KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 8 + ["user"] * 8
 FACTS, AGAIN, TASTE, USER = map(KINDS.index, ("attributes", "repeats", "spectrum", "user"))
 ITEM = len(KINDS)
 KINDS += [kind for kind, n in ITEM_NUMBERS.items() for _ in range(n)]
@@ -248,8 +249,8 @@ def _by_taste(s: Snapshot, taste: Array, j: int, x: Array) -> None:
 @inner
 def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
     "Write the numbers of item `j` into `x`."
-    items, users, attributes, taste, scales = walk
-    sums, own_users = items.sums[items.slot[j]], head(s.item_users, j, 12)
+    items, users, attributes, taste, scales, _ = walk
+    sums, own_users = items.sums[items.slot[j]], head(s.item_users, j, 24)
     for lane in range(PATHS):
         x[lane] = sums[lane] * scales[lane]
     for e in own_users:
@@ -293,17 +294,18 @@ def _gather(
                 taste[d] /= length
         own, friends = head(who.history, row, ALL), head(who.friends, row, ALL)
         idle = who.history.weight[own.start, 2] if len(own) else 0
-        about = (
+        about = walk.about
+        about[0], about[1], about[2] = (
             np.log1p(len(own)),
             np.log1p(len(friends)),
             np.log(idle + 0.05),
-            np.log(1 / walk.scales[0] + 0.01),
-            np.log(1 / walk.scales[ALIKE] + 0.01),
         )
+        for place, lane in enumerate((0, ALIKE, FRIENDS, CLOSE_FRIENDS, CIRCLE)):
+            about[3 + place] = np.log(1 / walk.scales[lane] + 0.01)
         for c, j in enumerate(items[b]):
             if j >= 0:
                 _describe(s, walk, j, out[b, c])
-                for place in range(5):
+                for place in range(8):
                     out[b, c, USER + place] = about[place]
         for tally in walk.items, walk.users, walk.attributes:
             clear(tally)
@@ -333,7 +335,10 @@ def gather(
 
     def part(p: int) -> None:
         tallies = new_tally(n_items, 32), new_tally(n_users, 4), new_tally(len(s.attribute_mass), 4)
-        room = np.zeros((2, len(s.values)), np.float32), np.zeros(PATHS + 4, np.float32)
+        room = (
+            np.zeros((2, len(s.values)), np.float32),
+            *(np.zeros(n, np.float32) for n in (PATHS + 4, 8)),
+        )
         walk, b = Walk(*tallies, *room), slice(*bounds[p : p + 2])
         _gather(s, walk, who or s.profiles, rows[b], users[b], k, items[b], out[b])
 

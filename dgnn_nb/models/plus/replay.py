@@ -149,7 +149,7 @@ def rehearse(
     k: int,
     seed: int,
 ) -> tuple[Examples | None, float]:
-    "About so many `lists`, from the `snapshot` of each fold; and the votes of their distinct targets."
+    "About so many `lists`, by the `snapshot` of each fold; and their distinct targets' votes."
     targets = []
     rng, clock, found = np.random.default_rng(seed), clock_of(data), list[Examples]()
     folds = int(np.clip(EVENTS / (len(data.log.pairs) + 1), 4, 16))
