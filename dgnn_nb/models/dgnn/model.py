@@ -49,7 +49,7 @@ class DGNNSettings(SamplingSettings):
 DOT_PRODUCT = Guard("Eq. 10", "f106ab59e484", "forecasting:score")
 FIXED_STEP = Guard(
     "DGNN's loss",
-    "bf55da1f5e36",
+    "efab1fe08f77",
     *(f"models.dgnn.model:DGNN.{name}" for name in ("loss", "users", "states")),
 )
 Scales = Mapping[str, Tensor]  # for some edge types, a factor for the weight of each edge

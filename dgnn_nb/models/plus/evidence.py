@@ -46,7 +46,9 @@ class Walk(NamedTuple):
     items: Tally
     users: Tally  # lanes: by shared items, by friends' friends, as a friend, by the best items
     attributes: Tally  # lanes: of all own items, of the recent ones, of the last, of the best items
-    taste: Array  # [2, rank]: the sum of the own items' vectors, and of the recent ones
+    taste: (
+        Array  # [3, rank]: the sum of the own items' vectors, of the recent ones, of the friends'
+    )
     scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
     about: Array  # [8]: numbers that describe the user
 
@@ -96,6 +98,8 @@ def _from_friend(s: Snapshot, walk: Walk, friend: int, onward: bool) -> None:
     weight, users.sums[row, 2] = np.sqrt(busy * popular), popular
     push(walk.items, FRIENDS, histories, friend, weight, 128)
     push(walk.items, CLOSE_FRIENDS, histories, friend, weight * users.sums[row, 0] * busy, 128)
+    for k in range(s.tastes.shape[1]):
+        walk.taste[2, k] += popular * s.tastes[friend, k]
     push(users, 1, ties, friend, popular, 128 * onward)
 
 
@@ -206,7 +210,7 @@ KINDS += [
     "friends",
     "second hop",
 ]
-KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 8 + ["user"] * 8
+KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 11 + ["user"] * 8
 FACTS, AGAIN, TASTE, USER = map(KINDS.index, ("attributes", "repeats", "spectrum", "user"))
 ITEM = len(KINDS)
 KINDS += [kind for kind, n in ITEM_NUMBERS.items() for _ in range(n)]
@@ -242,8 +246,11 @@ def _by_taste(s: Snapshot, taste: Array, j: int, x: Array) -> None:
         part = slice(bands[band], bands[band + 1])
         x[band] = _dot(taste[0, part], s.vectors[j, part])
         x[4 + band // 2] += _dot(taste[1, part], s.vectors[j, part])
+        if len(s.tastes):
+            x[8 + band // 2] += _dot(taste[2, part], s.vectors[j, part])
     length = 4 * np.exp(-s.items[j, 0])
     x[6], x[7] = (x[0] + x[1] + x[2] + x[3]) * length, (x[4] + x[5]) * length
+    x[10] = (x[8] + x[9]) * length
 
 # %% ../../../nbs/models/plus/evidence.ipynb #f9ff59bc
 @inner
@@ -288,7 +295,7 @@ def _gather(
         _set_scales(walk)
         if k:
             _shortlist(s, walk, items[b, :k])
-        for taste in walk.taste[0], walk.taste[1]:
+        for taste in walk.taste[0], walk.taste[1], walk.taste[2]:
             length = np.sqrt(_dot(taste, taste)) + 1e-6
             for d in range(len(taste)):
                 taste[d] /= length
@@ -310,7 +317,7 @@ def _gather(
         for tally in walk.items, walk.users, walk.attributes:
             clear(tally)
         for d in range(walk.taste.shape[1]):
-            walk.taste[0, d] = walk.taste[1, d] = 0
+            walk.taste[0, d] = walk.taste[1, d] = walk.taste[2, d] = 0
 
 # %% ../../../nbs/models/plus/evidence.ipynb #d30dfbe4
 def gather(
@@ -336,7 +343,7 @@ def gather(
     def part(p: int) -> None:
         tallies = new_tally(n_items, 32), new_tally(n_users, 4), new_tally(len(s.attribute_mass), 4)
         room = (
-            np.zeros((2, len(s.values)), np.float32),
+            np.zeros((3, len(s.values)), np.float32),
             *(np.zeros(n, np.float32) for n in (PATHS + 4, 8)),
         )
         walk, b = Walk(*tallies, *room), slice(*bounds[p : p + 2])

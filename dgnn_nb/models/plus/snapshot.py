@@ -146,6 +146,7 @@ class Snapshot(NamedTuple):
     boost: Array  # [items]: how much more an item is chosen lately than ever
     vectors: Array  # [items, rank]: V
     values: Array  # [rank]
+    tastes: Array  # [users, rank]: the mean vector of each one's items; empty without ties
     items: Array  # [items, numbers], in the order of ITEM_NUMBERS
     ordered: bool
     dated: bool
@@ -180,6 +181,12 @@ def take_snapshot(data: Dataset, clock: Clock | None, neighbours: int, dim: int)
     edges = torch.tensor(user), torch.tensor(item), torch.tensor(weight).float()
     vectors, values = (x.numpy() for x in singular_vectors(*edges, (n_users, n_items), int(rank)))
     vectors *= np.float32(((degree > 0).sum() / rank) ** 0.5)
+    tastes = (
+        csr_array((weight.astype(np.float32), (user, item)), shape=(n_users, n_items))[
+            : n_users * bool(len(data.ties))
+        ]
+        @ vectors
+    )
 
     numbers = item_table(data, pairs, clock)
     appeal = np.exp(numbers["trend"][2]) if clock else degree.astype(float)
@@ -205,4 +212,6 @@ def take_snapshot(data: Dataset, clock: Clock | None, neighbours: int, dim: int)
     labels, label_items = label_lists(data, pairs)
     profiles = Profiles(history, friends, ranked(*data.dislikes[::-1].T, n_users), labels)
     lists = item_users, near, of_items, items_of, mass, label_items, popular, boost
-    return Snapshot(profiles, *lists, vectors, values, table, bool(ordered), clock is not None)
+    return Snapshot(
+        profiles, *lists, vectors, values, tastes, table, bool(ordered), clock is not None
+    )
