@@ -120,7 +120,7 @@ def unedited():
             "torch.cosine_similarity(user, item, -1)",
         ),
         ("dgnn", "02_memory", "def without_memory", f"{PATCH}def without_memory"),
-        ("dgnn-plus", "02_memory", "unsqueeze(1) * x_j", "unsqueeze(1) * (9 * x_j).tanh()"),
+        ("dgnn-paths", "02_memory", "unsqueeze(1) * x_j", "unsqueeze(1) * (9 * x_j).tanh()"),
         ("kgnn-ls", "baselines/kgnn_ls", "(user * item).sum(1)", "(user - item).abs().sum(1)"),
         ("dskreg", "05_sampling", "slots)).tanh()", "slots)).relu()"),
     ],

@@ -69,7 +69,7 @@ def test_a_run_of_format_1_is_whole_and_resumes_with_its_files(tmp_path):
 
 
 def test_a_run_of_format_2_holds_all_that_was_read():
-    data = read_run(FIXTURES / "format-2" / "dgnn-plus").data
+    data = read_run(FIXTURES / "format-2" / "dgnn-paths").data
     assert data.dated and len(data.events.pairs) == 40 and len(data.dislikes)
     assert set(data.event_types) == {"view", "purchase"} and data.events.weight.max() == 3
     kinds = [one.kind for one in (data.item_attributes | data.user_attributes).values()]
