@@ -72,6 +72,8 @@ def test_records_of_format_1_are_drawn_whole_with_their_commit_and_never_reused(
     shutil.copytree(Path(__file__).parent / "fixtures" / "format-1-records", tmp_path / "records")
     stored = {(x := json.loads(p.read_text()))["model"]: x for p in tmp_path.glob("records/*")}
     wanted = {"dgnn": seeds_of("dgnn", "demo", 1, epochs=2), "ease": seeds_of("ease", "demo", 1)}
+    wanted["dgnn-paths"] = seeds_of("dgnn-paths", "demo", 1, epochs=1)
+    stored["dgnn-paths"] = stored.pop("dgnn-plus") | {"model": "dgnn-paths"}
     study = Study(tmp_path, "old", redraw=True)
     assert study.run(wanted) == {model: [record] for model, record in stored.items()}
     study.table(pd.DataFrame({"a": [1]}), "A caption.")
@@ -79,7 +81,7 @@ def test_records_of_format_1_are_drawn_whole_with_their_commit_and_never_reused(
 
     Jobs(tmp_path).run(wanted)
     formats = [records.read_record(path)["format"] for path in tmp_path.glob("records/*")]
-    assert trained == [0, 0] and formats == [2, 2]
+    assert trained == [0, 0, 0] and formats == [2, 2, 2]
 
 
 def test_the_committed_records_open_and_name_their_commit():

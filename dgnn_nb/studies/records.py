@@ -26,6 +26,7 @@ from ..kernels.switch import using_kernels
 from ..serving.recommender import fit
 from .measurement import measure
 from .windows import measure_window
+from ..training.migrations import RENAMED
 from ..training.registry import MODELS, parse_settings
 
 # %% ../../nbs/studies/records.ipynb #51e8a4fa
@@ -133,13 +134,20 @@ def read_record(path: Path) -> Record | None:
         raise InputError(f"The record {path} is damaged. Delete it to make it again.") from None
     if version not in (1, FORMAT):
         raise InputError(f"The record {path} has format {version}. Upgrade dgnn-nb to read it.")
-    return record
+    renamed = RENAMED.get(version, {})
+    return (
+        record | {"model": renamed[record["model"]]} if record.get("model") in renamed else record
+    )
 
 # %% ../../nbs/studies/records.ipynb #1a598720
 def find_record(folder: Path, name: str, data: Dataset) -> Path:
     "Where the record called `name` is, or belongs."
-    namesakes = [] if (folder / name).exists() else folder.glob(f"{name.rsplit('.', 2)[0]}.*.json")
-    for path in sorted(namesakes):
+    label, model, seed, _ = name.split(".", 3)
+    former = [old for names in RENAMED.values() for old, new in names.items() if new == model]
+    patterns = (
+        [] if (folder / name).exists() else [f"{label}.{x}.{seed}.*.json" for x in (model, *former)]
+    )
+    for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
         old = read_record(path) or {}
         with suppress(InputError):  # it has a setting that is gone
             settings = old["settings"] | old["training"]
