@@ -1359,6 +1359,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'dgnn_nb/models/plus/replay.py'),
                                             'dgnn_nb.models.plus.replay.clock_of': ( 'models/plus/replay.html#clock_of',
                                                                                      'dgnn_nb/models/plus/replay.py'),
+                                            'dgnn_nb.models.plus.replay.end_of': ( 'models/plus/replay.html#end_of',
+                                                                                   'dgnn_nb/models/plus/replay.py'),
                                             'dgnn_nb.models.plus.replay.examples': ( 'models/plus/replay.html#examples',
                                                                                      'dgnn_nb/models/plus/replay.py'),
                                             'dgnn_nb.models.plus.replay.rehearse': ( 'models/plus/replay.html#rehearse',

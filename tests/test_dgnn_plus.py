@@ -67,8 +67,11 @@ def test_a_replay_sees_no_event_after_its_cut(seed):
     assert not np.array_equal(fold.targets, changed.targets)
 
 
-def test_it_follows_the_trend():
-    model = fit(shop())
+@pytest.mark.parametrize("stray", [0, 30_000], ids=["clean", "one date a century late"])
+def test_it_follows_the_trend(stray):
+    log = shop()
+    log.loc[0, "time"] += stray * DAY
+    model = fit(log)
     assert np.median(numbers(model.recommend(k=5))) > 185
     assert np.median(numbers(model.recommend_new(k=5))) > 185
 

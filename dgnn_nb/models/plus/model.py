@@ -17,7 +17,7 @@ from ...common.tensors import register_data
 from ...data.dataset import Dataset
 from ..contract import Batch, Model, Reason, Settings
 from .evidence import ALIKE, KINDS
-from .replay import ANY, HEAD, LISTED, TAIL, Examples, clock_of, rehearse
+from .replay import ANY, HEAD, LISTED, TAIL, Examples, clock_of, end_of, rehearse
 from .scorer import ShortlistScorer, reasons
 from .snapshot import Clock, Snapshot, take_snapshot
 
@@ -81,6 +81,7 @@ class DGNNPlus(Model):
 
     Settings = DGNNPlusSettings
     inductive = True
+    horizon: Tensor
     training_defaults = {
         "epochs": 8,
         "rate_decay": 0.62,
@@ -92,6 +93,10 @@ class DGNNPlus(Model):
     def __init__(self, data: Dataset, settings: DGNNPlusSettings) -> None:
         super().__init__(data, settings)
         self.data, self.ranker = data, Ranker(settings.hidden)
+        clock = clock_of(data)  # a newer snapshot keeps the horizon that the ranker learned with
+        self.register_buffer(
+            "horizon", torch.tensor(clock.horizon if clock else 0, dtype=torch.float64)
+        )
         self.seed = int(torch.randint(2**31, ()))
 
     @classmethod
@@ -106,7 +111,10 @@ class DGNNPlus(Model):
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return self.snapshot_of(self.data, clock_of(self.data))
+        horizon, times = self.horizon.item(), self.data.log.time
+        return self.snapshot_of(
+            self.data, Clock(end_of(times), horizon) if horizon and times is not None else None
+        )
 
     @cached_property
     def examples(self) -> Examples | None:

@@ -48,9 +48,9 @@ def pair_table(data: Dataset, clock: Clock | None) -> pd.DataFrame:
     table = pd.DataFrame(data.pairs, columns=["user", "item"]).assign(first=0.0, last=0.0, busy=0.0)
     table["strength"] = np.bincount(pair, strengths(events), n).clip(0.1) ** 0.5
     if clock and events.time is not None and data.times is not None:
-        age, first = (clock.now - events.time) / clock.horizon, np.zeros(n)
+        age, first = (clock.now - events.time).clip(0) / clock.horizon, np.zeros(n)
         np.maximum.at(first, pair, age)
-        last = (clock.now - data.times) / clock.horizon
+        last = (clock.now - data.times).clip(0) / clock.horizon
         table = table.assign(first=first, last=last, busy=np.bincount(pair, 0.5**age, n))
     order = np.random.default_rng(0).permutation(n)
     return table.take(
