@@ -24,14 +24,14 @@ ROOT = Path(__file__).resolve().parents[1]
 TOLERANCE = 1e-3  # of the size of what is compared; float32 sums in another order stay within it
 
 
-def short_runs(folder: Path) -> None:
+def short_runs(folder: Path, side: int) -> None:
     "Run the jobs in `folder`, through the public interface of whichever package is on the path."
     import dgnn_nb
 
     logging.getLogger("dgnn_nb").addFilter(lambda note: note.levelno > logging.INFO)
     data, results = dgnn_nb.load_dataset("demo"), []
-    for model, settings in json.loads((folder / "jobs.json").read_text()):
-        fitted = dgnn_nb.fit(model, data, device="cpu", **settings)
+    for names, settings in json.loads((folder / "jobs.json").read_text()):
+        fitted = dgnn_nb.fit(names[side], data, device="cpu", **settings)
         history = fitted.history.drop(columns=["epoch", "train_seconds"])
         best = fitted.recommend(k=20)["score"].to_numpy()
         results.append((history.pop("loss").to_numpy(), history.to_numpy(), best - best.mean()))
@@ -40,7 +40,11 @@ def short_runs(folder: Path) -> None:
 
 def run_under(package: Path, folder: Path) -> list[tuple[np.ndarray, ...]]:
     environment = os.environ | {"PYTHONPATH": str(package), "OMP_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, __file__, "--run", folder], env=environment, check=True)
+    subprocess.run(
+        [sys.executable, __file__, "--run", folder, str(int(package == ROOT))],
+        env=environment,
+        check=True,
+    )
     return pickle.loads((folder / "results").read_bytes())
 
 
@@ -60,7 +64,8 @@ def main(commit: str) -> None:
         is_backtest = "window" in record  # the short run below says nothing of its lists
         if not is_backtest and record.get("code") != code_of(record["model"]):
             short = {"epochs": 3, "batch_size": 1024, "refit": False}
-            job = [record["model"], record["settings"] | record["training"] | short]
+            names = [json.loads(path.read_bytes())["model"], record["model"]]  # then, and now
+            job = [names, record["settings"] | record["training"] | short]
             stale.setdefault(json.dumps(job, sort_keys=True), {})[path] = record
     with TemporaryDirectory() as scratch:
         folder, git = Path(scratch), ["git", "-C", ROOT]
@@ -82,4 +87,4 @@ def main(commit: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    short_runs(Path(sys.argv[2])) if sys.argv[1] == "--run" else main(sys.argv[1])
+    short_runs(Path(sys.argv[2]), int(sys.argv[3])) if sys.argv[1] == "--run" else main(sys.argv[1])
