@@ -16,9 +16,9 @@ import typer
 from . import questions, studies, training
 from ..common.errors import InputError
 
-# %% ../../nbs/cli/main.ipynb #2a1ee410
+# %% ../../nbs/cli/main.ipynb #c663ab0c
 COMMANDS: list[Callable[..., None]] = [
-    *(training.train, training.evaluate, training.models),
+    *(training.train, training.update, training.evaluate, training.models),
     *(questions.recommend, questions.recommend_new, questions.audience, questions.score),
     *(questions.similar, questions.embeddings, questions.explain),
     *(studies.tune, studies.compare, studies.backtest, studies.reproduce),

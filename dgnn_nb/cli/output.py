@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['SHEET_ROWS', 'check_target', 'write_table', 'write_figure']
 
-# %% ../../nbs/cli/output.ipynb #1588c457
+# %% ../../nbs/cli/output.ipynb #016f1cf6
 import io
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..common.errors import InputError, unknown
-from ..common.files import write_atomically
+from ..common.files import replacing, write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,34 +36,44 @@ def check_target(path: Path | None) -> Path | None:
         _check(path, (".csv", ".parquet", ".xlsx"))
     return path
 
-# %% ../../nbs/cli/output.ipynb #a58eebec
+# %% ../../nbs/cli/output.ipynb #e877ea22
 SHEET_ROWS = 2**20 - 1
 
 
-def write_table(table: "pd.DataFrame", path: Path | None) -> None:
-    "Write `table` in the format that `path` ends in; with no path, print it as CSV."
-    kind, content = path.suffix.lower() if path else ".csv", io.BytesIO()
-    if kind == ".csv":
-        table.to_csv(content if path else sys.stdout, index=False, lineterminator="\n")
-    elif kind == ".parquet":
-        table.to_parquet(content, index=False)
-    else:
-        content.write(_workbook(table))
-    if path:
-        write_atomically(path, content.getvalue())
+def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path | None) -> None:
+    "Write a table, or its blocks as they come, in the format that `path` ends in; or print CSV."
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    blocks = [table] if isinstance(table, pd.DataFrame) else table
+    kind, writer = path.suffix.lower() if path else ".csv", None
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(path)) if path else sys.stdout
+        if kind == ".xlsx":
+            return _workbook(blocks, file)
+        for k, block in enumerate(blocks):
+            if kind == ".csv":
+                block.to_csv(file, header=k == 0, index=False, lineterminator="\n")
+                continue
+            text = dict.fromkeys(block.columns[block.dtypes.map(str) == "object"], "string")
+            rows = pa.Table.from_pandas(block.astype(text), preserve_index=False)
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, rows.schema))
+            writer.write_table(rows)
 
 
-def _workbook(table: "pd.DataFrame") -> bytes:
+def _workbook(blocks: "Iterable[pd.DataFrame]", file: Any) -> None:
     import xlsxwriter
 
-    if len(table) > SHEET_ROWS:
-        raise InputError(f"A sheet holds {SHEET_ROWS:,} rows, not {len(table):,}. Use .parquet.")
-    with xlsxwriter.Workbook(content := io.BytesIO(), {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
-        for r, row in enumerate([table.columns, *table.itertuples(index=False)]):
-            for c, value in enumerate(row):
-                (sheet.write_string if isinstance(value, str) else sheet.write_number)(r, c, value)
-    return content.getvalue()
+    with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet, r = book.add_worksheet(), 0
+        for block in blocks:
+            if max(r - 1, 0) + len(block) > SHEET_ROWS:
+                raise InputError(f"A sheet holds only {SHEET_ROWS:,} rows. Use .parquet.")
+            for row in [*[block.columns] * (r == 0), *block.itertuples(index=False)]:
+                for c, x in enumerate(row):
+                    (sheet.write_string if isinstance(x, str) else sheet.write_number)(r, c, x)
+                r += 1
 
 # %% ../../nbs/cli/output.ipynb #23487bdc
 def write_figure(figure: "Figure", path: Path) -> None:

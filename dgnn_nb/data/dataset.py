@@ -71,7 +71,7 @@ class Attribute(NamedTuple):
     informative: Mask  # [n]
     values: NDArray[np.floating] | None = None  # [n] or [n, d]: what a range or cluster stands for
 
-# %% ../../nbs/data/dataset.ipynb #08d7a4fc
+# %% ../../nbs/data/dataset.ipynb #1b3a14d6
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     "Interactions in three splits, with the side data that describes users and items."
@@ -98,6 +98,7 @@ class Dataset:
     user_attributes: dict[str, Attribute] = field(default_factory=dict)
     cuts: tuple[float, ...] = ()  # if split by time: when validation begins, and then test
     catalogued: bool = True  # False if attributes came from the log's rows, and so tell its future
+    reading: dict[str, Any] = field(default_factory=dict)  # how its tables were read, for updates
 
     n_users = property(lambda self: len(self.users))
     n_items = property(lambda self: len(self.items))
@@ -106,10 +107,10 @@ class Dataset:
 
     def select(self, *splits: Split) -> Rows:
         "The pairs of the named splits. After a cut, only users with a history can be scored."
-        keep = np.isin(self.part, [SPLITS.index(split) for split in splits])
+        keep = np.isin(self.part, [SPLITS.index(split) for split in splits], kind="table")
         if self.cuts and "train" not in splits:
             keep &= np.isin(self.pairs[:, 0], self.train[:, 0]) | (self.part > len(self.cuts))
-        return self.pairs[keep]
+        return self.pairs if keep.all() else self.pairs[keep]
 
     @cached_property
     def train(self) -> Rows:
@@ -128,8 +129,10 @@ class Dataset:
 
     def where(self, keep: Mask) -> Self:
         "The same users, items and side data, with only the marked pairs and no event of another."
+        if keep.all():
+            return self
         times, events = None if self.times is None else self.times[keep], self.events
-        if events and not keep.all():
+        if events:
             events = events.where(~among(events.pairs, self.pairs[~keep]))
         return replace(
             self, pairs=self.pairs[keep], part=self.part[keep], times=times, events=events
@@ -142,7 +145,7 @@ class Dataset:
                 from dgnn_nb.data.events import before  # which builds on this page
 
                 return before(self, cut)
-        keep = np.isin(self.part, [TRAIN, *map(SPLITS.index, extra)])
+        keep = np.isin(self.part, [TRAIN, *map(SPLITS.index, extra)], kind="table")
         part = np.zeros(keep.sum(), np.uint8)
         return replace(self.where(keep), part=part, negatives={}, borrowed=(), cuts=())
 
@@ -184,7 +187,7 @@ def rows_of(index: pd.Index, ids: Any, kind: str) -> Rows:
         raise InputError(f"Unknown {kind} {first!r}{more}.")
     return rows
 
-# %% ../../nbs/data/dataset.ipynb #97efb6ce
+# %% ../../nbs/data/dataset.ipynb #edd31488
 _ARRAYS = ("pairs", "part", "times", "ties", "facts", "dislikes")
 _IDS = ("users", "items", "entities", "relations", "titles", "event_types")
 _WIDE = ("item_attributes", "user_attributes")
@@ -198,6 +201,7 @@ def pack(data: Dataset) -> dict[str, NDArray[Any]]:
     about |= {"name": data.name, "borrowed": data.borrowed, "protocol": data.protocol}
     about |= {"dated": True} if data.dated else {}
     about |= {"cuts": data.cuts} if data.cuts else {}
+    about |= {"reading": data.reading} if data.reading else {}
     about |= {} if data.catalogued else {"catalogued": False}
     groups: dict[str, Any] = {
         "negatives": data.negatives,
@@ -230,11 +234,11 @@ def unpack(arrays: dict[str, NDArray[Any]]) -> Dataset:
     about |= {name: tuple(about.get(name, ())) for name in ("borrowed", "cuts")}
     return Dataset(**about | {"negatives": group("negatives")})
 
-# %% ../../nbs/data/dataset.ipynb #5c676720
+# %% ../../nbs/data/dataset.ipynb #fe10dfb1
 def checksum(data: Dataset) -> str:
-    "SHA-256 of everything in the data set but its name."
+    "SHA-256 of everything in the data set but its name and how it was read."
     digest = hashlib.sha256()
-    for name, rows in sorted(pack(replace(data, name="")).items()):
+    for name, rows in sorted(pack(replace(data, name="", reading={})).items()):
         digest.update(f"{name}{rows.shape}".encode())
         digest.update(rows.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

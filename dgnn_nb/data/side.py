@@ -20,7 +20,7 @@ from .dataset import Attribute, Dataset, Rows, among, find, text_index
 from .splits import symmetric
 from .values import as_ids, as_numbers, as_text, explode, is_lists, note, refuse
 
-# %% ../../nbs/data/side.ipynb #bd766ca8
+# %% ../../nbs/data/side.ipynb #eb207987
 def rows_in(index: pd.Index, column: pd.Series) -> Rows:
     "The row of each id of a categorical column, or -1."
     return find(index, column.cat.categories)[column.cat.codes]
@@ -30,7 +30,8 @@ def grown(index: pd.Index, *columns: pd.Series) -> pd.Index:
     "`index`, and after it the new ids that the columns hold, in order of appearance."
     for column in columns:
         ids = column.cat.categories[pd.unique(column.cat.codes)]  # only those in use
-        index = text_index(np.concatenate([index, ids[find(index, ids) < 0]]))
+        if len(new := ids[find(index, ids) < 0]):
+            index = text_index(np.concatenate([index, new]))
     return index
 
 # %% ../../nbs/data/side.ipynb #e6074fd7
@@ -64,15 +65,17 @@ def _friends(table: pd.DataFrame, users: pd.Index) -> pd.DataFrame:
     table = table.iloc[friends.index]
     return table.assign(friend=as_ids(friends.set_axis(table.index), where))
 
-# %% ../../nbs/data/side.ipynb #90a9cf70
+# %% ../../nbs/data/side.ipynb #89bb6c08
 _NO_TIE = "(?:block|distrust|unfollow|unfriend|declin|reject|remov|mute|pending|foe|enemy).*"
 
 
-def with_ties(data: Dataset, table: pd.DataFrame) -> Dataset:
+def with_ties(data: Dataset, table: pd.DataFrame, first: bool = True) -> Dataset:
+    "`data` with more ties. Its `first` table of them must name a user that it knows."
     where, table = table.attrs["where"], _friends(table, data.users)
     if table.empty:
         raise InputError(f"{where} names no friends.")
-    must_meet(table, data.users, "user", "user", "friend")
+    if first:
+        must_meet(table, data.users, "user", "user", "friend")
     users = grown(data.users, table["user"], table["friend"])
     given = np.stack([rows_in(users, table["user"]), rows_in(users, table["friend"])], 1)
     if "trust" in table:
@@ -81,11 +84,12 @@ def with_ties(data: Dataset, table: pd.DataFrame) -> Dataset:
         broken = among(given, np.r_[against, against[:, ::-1]])
         note(where, "dropped {} row(s) between users with a negative tie", broken.sum())
         given = given[~broken]
+        data = replace(data, ties=data.ties[~among(data.ties, np.r_[against, against[:, ::-1]])])
     ties, loops = symmetric(given), (given[:, 0] == given[:, 1]).sum()
     note(where, "dropped {} tie(s) to oneself", loops)
     note(where, "merged {} repeated or reversed tie(s)", len(given) - loops - len(ties) // 2)
     note(where, "added {} user(s) with no interactions", len(users) - data.n_users)
-    return replace(data, users=users, ties=ties)
+    return replace(data, users=users, ties=np.r_[data.ties[~among(data.ties, ties)], ties])
 
 # %% ../../nbs/data/side.ipynb #baf0e558
 def with_facts(data: Dataset, table: pd.DataFrame) -> Dataset:

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Batch', 'Reason', 'Model']
 
-# %% ../../nbs/models/contract.ipynb #ce1dcb48
+# %% ../../nbs/models/contract.ipynb #08038a87
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..common.errors import InputError
 from ..common.settings import Settings
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, Rows
 from ..evaluation import Scorer
 
 # %% ../../nbs/models/contract.ipynb #95c7c615
@@ -33,7 +34,7 @@ class Reason(NamedTuple):
     detail: str  # such as the relation that links it
     weight: float
 
-# %% ../../nbs/models/contract.ipynb #0722e899
+# %% ../../nbs/models/contract.ipynb #431036ac
 _NEEDS = {
     "ties": "social ties (--social)",
     "facts": "item facts (--items, --categories or --triples)",
@@ -82,6 +83,13 @@ class Model(nn.Module):
     def scorer(self) -> Scorer:
         "The model as it stands. This is called in evaluation mode, without gradients."
         raise NotImplementedError
+
+    def derived(self) -> dict[str, NDArray[Any]]:
+        "What an inductive model has worked out from its data, and a saved run should keep."
+        return {}
+
+    def adopt(self, derived: dict[str, NDArray[Any]], changed: Rows | None = None) -> None:
+        "Take over `derived`, from this data or from before the events of the `changed` pairs."
 
     def explain(self, user: int, item: int, data: Dataset) -> list[Reason] | None:
         "What is behind one score; `data` is what built the model. None if it has no own account."

@@ -108,17 +108,17 @@ def newcomer_scores(
         return scorer.item_vectors @ (weights @ scorer.user_vectors[users])  # the same, sooner
     return weights @ scorer.all_items(users)
 
-# %% ../../nbs/serving/cold_start.ipynb #71b420d5
-def new_item_scores(scorer: Scorer, links: Links, facts: Rows, device: torch.device) -> Tensor:
-    "Every user's score [n_users] for an item that is known only by the entities in `facts`."
+# %% ../../nbs/serving/cold_start.ipynb #c23f1df5
+def new_item_scores(scorer: Scorer, links: Links, facts: Rows, users: Tensor) -> Tensor:
+    "The score of each of `users` for an item that is known only by the entities in `facts`."
     activity = degrees(links.users_of_item)
     alike = spread(links.items_of_entity, np.unique(facts)) * (activity > 0)
     rows, shares = heaviest(alike * (1 + 1e-9 * np.log1p(activity)))
     if not len(rows):
         raise InputError("No item with interactions has any of these facts.")
-    items, weights = torch.tensor(rows, device=device), torch.tensor(shares, device=device).float()
+    items, weights = users.new_tensor(rows), torch.tensor(shares, device=users.device).float()
 
     def block(users: Tensor) -> Tensor:
         return scorer.pairs(users, items.expand(len(users), -1)) @ weights
 
-    return in_blocks(block, len(items), torch.arange(links.data.n_users, device=device))
+    return in_blocks(block, len(items), users) if len(users) else weights[:0]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHOWN', 'user_groups', 'measure']
 
-# %% ../../nbs/studies/measurement.ipynb #cbfab00b
+# %% ../../nbs/studies/measurement.ipynb #87a9ed1e
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..data.dataset import Dataset, Protocol, Rows
 from ..evaluation import Evaluator
-from ..serving.recommender import Fitted
+from ..serving.fitted import Fitted
 
 # %% ../../nbs/studies/measurement.ipynb #4b964a33
 def user_groups(data: Dataset, users: Rows) -> dict[str, Rows]:

@@ -6,7 +6,7 @@
 __all__ = ['Record', 'TRAINING_AND_SCORING', 'BACKTESTING', 'NO_EFFECT', 'FORMAT', 'Job', 'label_of', 'identify', 'code_of',
            'run_job', 'write_record', 'read_record', 'find_record']
 
-# %% ../../nbs/studies/records.ipynb #26b13730
+# %% ../../nbs/studies/records.ipynb #c338b91d
 import hashlib
 import json
 import re
@@ -19,6 +19,7 @@ from typing import Any
 
 from ..common.errors import InputError
 from ..common.files import write_atomically
+from ..common.host import own_torch_state
 from ..common.source import Code, exported_anew
 from ..data.dataset import Dataset
 from ..data.past import as_of
@@ -62,20 +63,26 @@ def identify(job: Job, data: Dataset, data_checksum: str) -> tuple[str, Record]:
     stem = f"{label}-backtest" if job.window else label
     return f"{stem}.{job.model}.{job.seed}.{key}.json", {"dataset": label} | identity
 
-# %% ../../nbs/studies/records.ipynb #2d1d2379
+# %% ../../nbs/studies/records.ipynb #366b3c20
 TRAINING_AND_SCORING = (
     "data.dataset:Dataset",
     "training.trainer:Training",
     "training.runs:Run",
     "training.fitting:new_run",
     "training.fitting:complete",
-    "serving.recommender:Fitted.model",
-    "serving.recommender:Fitted.scorer",
-    "serving.recommender:Fitted.scorer_for",
+    "serving.fitted:Fitted.model",
+    "serving.fitted:Fitted.scorer",
+    "serving.fitted:Fitted.scorer_for",
     "studies.measurement:measure",
 )
 BACKTESTING = ("data.past:as_of", "studies.windows:measure_window")
-NO_EFFECT = ("common.errors", "common.limits", "kernels.switch", "training.provenance")
+NO_EFFECT = (
+    "common.errors",
+    "common.host",
+    "common.limits",
+    "kernels.switch",
+    "training.provenance",
+)
 
 
 @cache
@@ -90,7 +97,7 @@ def code_of(model: str, backtest: bool = False) -> str | None:
         raise InputError(message)
     return None if code.is_patched() else code.digest
 
-# %% ../../nbs/studies/records.ipynb #89432d86
+# %% ../../nbs/studies/records.ipynb #31959edc
 def run_job(job: Job, data: Dataset, device: str = "auto") -> Record:
     "Train and score one job."
     code, known = code_of(job.model, bool(job.window)), data
@@ -99,7 +106,7 @@ def run_job(job: Job, data: Dataset, device: str = "auto") -> Record:
     start, cpu_start = time.perf_counter(), time.process_time()
     model = fit(job.model, known, seed=job.seed, device=device, **job.settings)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    with using_kernels(model.run.training.fused):
+    with own_torch_state(), using_kernels(model.run.training.fused):
         measured = measure_window(model, data, *job.window) if job.window else measure(model)
     kept = f"epoch|seconds|loss|@10|Recall@20|{model.run.training.monitor}"
     return {

@@ -6,7 +6,7 @@
 __all__ = ['K', 'GROUPS', 'RETURNING', 'NEW_USERS', 'NEW_ITEMS', 'REPEATS', 'BUCKETS', 'choices_in', 'grouped', 'first_lists',
            'repeat_lists', 'judged', 'measure_window']
 
-# %% ../../nbs/studies/windows.ipynb #e96e2c60
+# %% ../../nbs/studies/windows.ipynb #15b17f31
 from typing import Any
 from zlib import crc32
 
@@ -18,8 +18,10 @@ from ..data.dataset import Dataset, Rows, among
 from ..data.events import settle
 from ..evaluation import metrics
 from ..serving.queries import lists_frame
-from ..serving.ranking import best_of, restrict
+from ..serving.ranking import length, listed
 from ..serving.recommender import Recommender
+from ..serving.rules import Rules
+from ..serving.server import for_users
 
 # %% ../../nbs/studies/windows.ipynb #5fd2cf29
 K = 10
@@ -47,24 +49,18 @@ def grouped(data: Dataset, past: Dataset, pairs: Rows) -> dict[str, pd.DataFrame
     masks = old_user & ~again, ~old_user, ~old_item, again
     return {group: chosen[mask] for group, mask in zip(GROUPS, masks, strict=True)}
 
-# %% ../../nbs/studies/windows.ipynb #46753d21
+# %% ../../nbs/studies/windows.ipynb #68ce894c
 def first_lists(model: Recommender, users: pd.Index) -> pd.DataFrame:
     "The top `K` for each of `users`, known to the model or not."
-    known = users.isin(model.data.users)
-    strangers = pd.DataFrame({"user": users[~known]}).merge(model.recommend_new(k=K), how="cross")
-    return pd.concat([model.recommend(users[known], k=K), strangers], ignore_index=True)
+    return model.recommend(users, k=K, unknown="popular")
 
 
 def repeat_lists(model: Recommender, users: pd.Index) -> pd.DataFrame:
     "The top `K` of each user's own earlier items."
     data, server = model.data, model.server
-
-    def own(rows: Rows) -> torch.Tensor:
-        earlier = server.links.items_of_user
-        return restrict(server.scores(rows, earlier), rows, [], earlier)
-
-    lists = best_of(own, data.users.get_indexer(users), data.n_items, K)
-    return lists_frame(lists, ("user", data.users), ("item", data.items))
+    top = for_users(server, Rules(candidates=server.seen), {}, include_seen=True)
+    lists = listed(top, data.users.get_indexer(users), length(K, data.n_items))
+    return lists_frame(lists, {"user": data.users[lists.owner]}, "item", data.items)
 
 # %% ../../nbs/studies/windows.ipynb #650c2075
 BUCKETS = 50

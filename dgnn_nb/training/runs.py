@@ -29,7 +29,7 @@ from .migrations import FORMAT, RENAMED, upgrade
 from .registry import model_class, parse_settings
 from .trainer import Progress, Training
 
-# %% ../../nbs/training/runs.ipynb #4a52c454
+# %% ../../nbs/training/runs.ipynb #e3efcece
 @dataclass
 class Run:
     "A model's name, data, settings and progress."
@@ -42,6 +42,9 @@ class Run:
     provenance: list[dict[str, Any]] = field(default_factory=list)  # one for each start or resume
     selection: Progress = field(default_factory=Progress)
     refit: Progress = field(default_factory=Progress)
+    derived: dict[str, Any] = field(
+        default_factory=dict
+    )  # of the model in use; see `Model.derived`
 
     @property
     def refit_training(self) -> Training | None:
@@ -59,8 +62,8 @@ class Run:
         refit = self.refit_training
         return self.selection.finished(self.training) and (not refit or self.refit.finished(refit))
 
-# %% ../../nbs/training/runs.ipynb #f885c058
-_BLOB = r"(data|weights)-[0-9a-f]{16}\.safetensors"
+# %% ../../nbs/training/runs.ipynb #33ddb73c
+_BLOB = r"(data|weights|derived)-[0-9a-f]{16}\.safetensors"
 _STAGES, _TENSORS = ("selection", "refit"), ("best", "last", "optimiser")
 
 
@@ -69,16 +72,25 @@ class _Stage(pydantic.BaseModel):
     best_epoch: int
     diverged: bool
 
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> "_Stage":
+        if not bool(self.history) <= self.best_epoch <= len(self.history):
+            raise ValueError("best_epoch is not an epoch of its history")
+        if not all({"epoch", "loss"} <= row.keys() for row in self.history):
+            raise ValueError("a row of its history has no epoch or no loss")
+        return self
+
 
 class _Manifest(pydantic.BaseModel):
     format: int
     model: str
-    seed: int
+    seed: int = pydantic.Field(ge=0, lt=2**63)
     settings: dict[str, Any]
     training: dict[str, Any]
     provenance: list[dict[str, Any]]
     data: str = pydantic.Field(pattern=f"^{_BLOB}$")
     weights: str = pydantic.Field(pattern=f"^{_BLOB}$")
+    derived: str | None = pydantic.Field(None, pattern=f"^{_BLOB}$")
     selection: _Stage
     refit: _Stage
 
@@ -86,7 +98,7 @@ class _Manifest(pydantic.BaseModel):
 def _blob_name(kind: str, content: bytes) -> str:
     return f"{kind}-{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
 
-# %% ../../nbs/training/runs.ipynb #e1b3cd2e
+# %% ../../nbs/training/runs.ipynb #c12a678a
 class RunWriter:
     "Saves a run into a folder that `claim` has cleared for it."
 
@@ -114,6 +126,9 @@ class RunWriter:
             provenance=run.provenance,
             data=self.data,
             weights=self._blob("weights", safetensors.torch.save(tensors)),
+            derived=self._blob("derived", safetensors.numpy.save(run.derived))
+            if run.derived
+            else None,
             selection=_Stage(**vars(run.selection)),
             refit=_Stage(**vars(run.refit)),
         )
@@ -121,7 +136,11 @@ class RunWriter:
         history = pd.DataFrame(run.selection.history).to_csv(index=False, lineterminator="\n")
         write_atomically(self.folder / "history.csv", history)
         for path in self.folder.iterdir():
-            if _is_scratch(path) and path.name not in (manifest.data, manifest.weights):
+            if _is_scratch(path) and path.name not in (
+                manifest.data,
+                manifest.weights,
+                manifest.derived,
+            ):
                 path.unlink()
 
 
@@ -130,22 +149,33 @@ def _is_scratch(path: Path) -> bool:
     partial = rf"\.({_BLOB}|run\.json|history\.csv)\.\d+{re.escape(PARTIAL)}"
     return bool(re.fullmatch(f"{_BLOB}|{partial}", path.name))
 
-# %% ../../nbs/training/runs.ipynb #2c35e0b4
+# %% ../../nbs/training/runs.ipynb #68555f2f
+def _has_blobs(folder: Path) -> bool:
+    return any(re.fullmatch(_BLOB, path.name) for path in folder.glob("*.safetensors"))
+
+
 def has_run(folder: Path) -> bool:
     "Is there a run here, sound or damaged? Another program's run.json does not count."
-    ours = any(re.fullmatch(_BLOB, path.name) for path in folder.glob("*.safetensors"))
-    return ours and (folder / "run.json").exists()
+    return _has_blobs(folder) and (folder / "run.json").exists()
+
+
+_HIDDEN = (
+    r"\.(lock|DS_Store|gitkeep|gitignore|ipynb_checkpoints|_.*)|Thumbs\.db|desktop\.ini|lost\+found"
+)
 
 
 def _is_free(folder: Path) -> bool:
-    return folder.is_dir() and all(_is_scratch(p) or p.name == ".lock" for p in folder.iterdir())
+    "Is there nothing here but a system's hidden files, and what is left of a run?"
+    paths = [p for p in folder.glob("*") if not re.fullmatch(_HIDDEN, p.name)]
+    ours = {"history.csv"} if any(map(_is_scratch, paths)) else set()
+    return folder.is_dir() and all(_is_scratch(p) or p.name in ours for p in paths)
 
 
 @contextmanager
 def claim(folder: Path, replace: bool) -> Iterator[RunWriter]:
     "The sole right to write a run into `folder`."
     lock, is_new = filelock.FileLock(folder / ".lock", timeout=0), not folder.exists()
-    if not (is_new or has_run(folder) or _is_free(folder)):
+    if not (is_new or has_run(folder) or _is_free(folder) or (replace and _has_blobs(folder))):
         raise InputError(f"{folder} exists and is not a saved run. Choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -164,12 +194,14 @@ def claim(folder: Path, replace: bool) -> Iterator[RunWriter]:
             (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()
 
-# %% ../../nbs/training/runs.ipynb #84f2f113
-def _read_blob(path: Path) -> bytes:
-    content = path.read_bytes()
-    if _blob_name(path.name.split("-")[0], content) != path.name:
-        raise ValueError(f"{path.name} does not match its checksum")
-    return content
+# %% ../../nbs/training/runs.ipynb #f75cd878
+def _read_blob(path: Path, library: Any) -> dict[str, Any]:
+    with path.open("rb") as file:
+        if not path.stem.endswith(hashlib.file_digest(file, "sha256").hexdigest()[:16]):
+            raise ValueError(f"{path.name} does not match its checksum")
+    return (
+        library.load(path.read_bytes()) if library is safetensors.torch else library.load_file(path)
+    )
 
 
 def _read(folder: Path) -> Run:
@@ -180,15 +212,20 @@ def _read(folder: Path) -> Run:
             "Upgrade dgnn-nb."
         )
     saved = _Manifest.model_validate(about)
-    tensors = safetensors.torch.load(_read_blob(folder / saved.weights))
-    data = upgrade(unpack(safetensors.numpy.load(_read_blob(folder / saved.data))), saved.format)
+    tensors = _read_blob(folder / saved.weights, safetensors.torch)
+    data = upgrade(unpack(_read_blob(folder / saved.data, safetensors.numpy)), saved.format)
     stages = {stage: Progress(**getattr(saved, stage).model_dump()) for stage in _STAGES}
     for key, x in tensors.items():
         stage, part, name = key.split("/", 2)
         getattr(stages[stage], part)[name] = x
     model = RENAMED.get(saved.format, {}).get(saved.model, saved.model)
-    settings, training = parse_settings(model, saved.settings | saved.training)
-    return Run(model, data, settings, training, saved.seed, saved.provenance, **stages)
+    try:
+        settings, training = parse_settings(model, saved.settings | saved.training)
+    except InputError as error:
+        raise ValueError(f"run.json: {str(error).rstrip('.')}") from None
+    run = Run(model, data, settings, training, saved.seed, saved.provenance, **stages)
+    run.derived = _read_blob(folder / saved.derived, safetensors.numpy) if saved.derived else {}
+    return run
 
 # %% ../../nbs/training/runs.ipynb #635c822a
 def read_run(folder: Path) -> Run:

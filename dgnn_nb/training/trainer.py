@@ -5,10 +5,8 @@
 # %% auto #0
 __all__ = ['Weights', 'Training', 'seeded', 'pick_device', 'triples', 'run_epoch', 'Progress', 'freeze', 'train', 'with_bar']
 
-# %% ../../nbs/training/trainer.ipynb #e3eb1036
-import logging
+# %% ../../nbs/training/trainer.ipynb #33197c36
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,9 +16,9 @@ import numpy as np
 import torch
 from pydantic import Field, field_validator
 from torch import Tensor
-from tqdm import tqdm
 
-from ..common.errors import log, unknown
+from ..common.errors import progress, unknown
+from ..common.host import PROCESS
 from ..data.dataset import Dataset, Protocol
 from ..data.negatives import SortedRows
 from ..evaluation import METRICS, Evaluator, Scorer
@@ -56,14 +54,17 @@ class Training(Settings):
         small = 2 ** math.ceil(math.log2(max(pairs / 8, 32)))
         return self.batch_size or max(min(self.usual_batch, small), -(-pairs // self.max_steps))
 
-# %% ../../nbs/training/trainer.ipynb #4dbb2ee5
+# %% ../../nbs/training/trainer.ipynb #fbae5c38
 @contextmanager
 def seeded(seed: int, epoch: int, device: torch.device) -> Iterator[None]:
     "Repeatable randomness for one epoch; epoch 0 builds the model."
-    strict = torch.get_deterministic_debug_mode()
-    fill = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
+    cards = [device] if device.type == "cuda" else []
+    with PROCESS.random, torch.random.fork_rng(cards):
+        strict = torch.get_deterministic_debug_mode()
+        fill = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
+        generators = [torch.cuda.default_generators[card.index or 0] for card in cards]
+        for generator in torch.default_generator, *generators:
+            generator.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
         torch.set_deterministic_debug_mode("error" if device.type == "cpu" else strict)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         try:
@@ -168,16 +169,12 @@ def train(
             done.best_epoch, done.best = epoch, weights
         yield
 
-# %% ../../nbs/training/trainer.ipynb #3ad9efc8
+# %% ../../nbs/training/trainer.ipynb #98dd057f
 def with_bar(
     epochs: Iterator[None], done: Progress, training: Training, label: str
 ) -> Iterator[None]:
     "The same `epochs`, shown as they pass."
-    watched = sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__
-    hide = not (watched and log.isEnabledFor(logging.INFO))
-    with tqdm(
-        desc=label, total=training.epochs, initial=len(done.history), leave=False, disable=hide
-    ) as bar:
+    with progress(label, training.epochs, initial=len(done.history)) as bar:
         for _ in epochs:
             row = done.history[-1]
             shown = {name: f"{row[name]:.4f}" for name in ("loss", training.monitor) if name in row}

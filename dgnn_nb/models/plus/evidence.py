@@ -5,33 +5,36 @@
 # %% auto #0
 __all__ = ['NEAR', 'SECOND', 'FRIENDS', 'CLOSE_FRIENDS', 'ALIKE', 'MOST_ALIKE', 'CIRCLE', 'DISLIKED', 'LABELS', 'OWN',
            'OWN_LATELY', 'SUGGESTED', 'PATHS', 'HISTORY', 'HOPS', 'ALL', 'BLEND', 'KINDS', 'FACTS', 'AGAIN', 'TASTE',
-           'USER', 'ITEM', 'Walk', 'gather']
+           'USER', 'ITEM', 'Walk', 'Guests', 'gather']
 
-# %% ../../../nbs/models/plus/evidence.ipynb #51d11d74
+# %% ../../../nbs/models/plus/evidence.ipynb #3e9c9003
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...kernels.lanes import Array
+from ...kernels.lanes import Array, prefetch
 from ...kernels.threads import cuts, in_parallel
+from .histories import BUSY, STRENGTH
 from .snapshot import ITEM_NUMBERS, Profiles, Snapshot
+from .spectrum import Vectors
 from dgnn_nb.models.plus.tallies import (
     Tally,
     best,
     clear,
     compiled,
     damping,
+    expect,
     head,
     inner,
-    new_tally,
+    lent,
     push,
     row_of,
     rows,
 )
 
-# %% ../../../nbs/models/plus/evidence.ipynb #5f0ca582
+# %% ../../../nbs/models/plus/evidence.ipynb #7233339d
 NEAR = 16  # lanes 0 to 15: four weights of an own item, times four of its neighbour
 SECOND, FRIENDS, CLOSE_FRIENDS, ALIKE, MOST_ALIKE, CIRCLE, DISLIKED, LABELS = range(NEAR, 24)
 OWN, OWN_LATELY, SUGGESTED = range(24, 27)
@@ -50,27 +53,31 @@ class Walk(NamedTuple):
         Array  # [3, rank]: the sum of the own items' vectors, of the recent ones, of the friends'
     )
     scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
-    about: Array  # [8]: numbers that describe the user
+    about: Array  # [7]: numbers that describe the user
 
-# %% ../../../nbs/models/plus/evidence.ipynb #750d52fe
+# %% ../../../nbs/models/plus/evidence.ipynb #539a108b
 @inner
-def _from_own_item(
-    s: Snapshot, walk: Walk, i: int, newer: int, strength: float, age: float
-) -> None:
+def _add(total: Array, weight: float, vectors: Vectors, row: int) -> None:
+    factor, codes = np.float32(weight) * vectors.scale[row], vectors.codes[row]
+    for k in range(len(total)):
+        total[k] += factor * np.float32(codes[k])
+
+
+@inner
+def _from_own_item(s: Snapshot, walk: Walk, i: int, newer: int, strength: float) -> None:
     "One hop from item `i`, of which the user has so many `newer` ones."
     f, rare, near, sums = np.float32, damping(s.item_users, i), s.neighbours, walk.items.sums
-    quick, slow = f(0.7 ** min(newer, 40)), f(strength * 0.5 ** (age / 4) / np.sqrt(1 + newer / 10))
+    quick, slow = f(0.7 ** min(newer, 40)), f(strength / np.sqrt(1 + newer / 10))
     w = (f(1), quick, slow, f(newer == 0)) if s.ordered else (f(1), rare, f(strength), f(1) / rare)
     for e in head(near, i, ALL * (newer < HOPS)):
         row = row_of(walk.items, near.column[e])
-        c = near.weight[e, 0], near.weight[e, 1], near.weight[e, 2], near.weight[e, 3]
+        c = near.weight[e, 0], near.weight[e, 0] ** 2, near.weight[e, 1], near.weight[e, 2]
         for a in range(4):
             for b in range(4):
                 sums[row, 4 * a + b] += w[a] * c[b]
     recent, share = quick + slow / f(10) if s.ordered else f(strength), rare ** f(0.7)
-    for k in range(s.vectors.shape[1]):
-        walk.taste[0, k] += share * s.vectors[i, k]
-        walk.taste[1, k] += share * recent * s.vectors[i, k]
+    _add(walk.taste[0], share, s.spectrum.items, i)
+    _add(walk.taste[1], share * recent, s.spectrum.items, i)
     push(walk.users, 0, s.item_users, i, rare * f(1 + 2 * s.ordered * quick), 96 * (newer < HOPS))
     for lane, weight in enumerate((f(1), recent, w[3])):
         push(walk.attributes, lane, s.item_attributes, i, weight, 32)
@@ -82,7 +89,11 @@ def _second_hop(s: Snapshot, walk: Walk) -> None:
     items = walk.items
     for r in rows(items):
         items.keys[r] = items.sums[r, 0] + 2 * s.ordered * items.sums[r, 6]
-    for place in best(items, 48):
+    places = best(items, 48)
+    for place in places:
+        expect(s.neighbours, items.node[items.top[place]], 96)
+        expect(s.item_users, items.node[items.top[place]], 32)
+    for place in places:
         r = items.top[place]
         i, key = items.node[r], items.keys[r]
         push(walk.attributes, 3, s.item_attributes, i, key, 16)
@@ -90,7 +101,7 @@ def _second_hop(s: Snapshot, walk: Walk) -> None:
         push(items, SECOND, s.neighbours, i, key, 96)
         push(walk.users, 3, s.item_users, i, key * damping(s.item_users, i), 32)
 
-# %% ../../../nbs/models/plus/evidence.ipynb #98251ccb
+# %% ../../../nbs/models/plus/evidence.ipynb #4da32c3a
 @inner
 def _from_friend(s: Snapshot, walk: Walk, friend: int, onward: bool) -> None:
     histories, ties, users = s.profiles.history, s.profiles.friends, walk.users
@@ -98,9 +109,17 @@ def _from_friend(s: Snapshot, walk: Walk, friend: int, onward: bool) -> None:
     weight, users.sums[row, 2] = np.sqrt(busy * popular), popular
     push(walk.items, FRIENDS, histories, friend, weight, 128)
     push(walk.items, CLOSE_FRIENDS, histories, friend, weight * users.sums[row, 0] * busy, 128)
-    for k in range(s.tastes.shape[1]):
-        walk.taste[2, k] += popular * s.tastes[friend, k]
+    if len(s.spectrum.users.scale):
+        _add(walk.taste[2], popular, s.spectrum.users, friend)
     push(users, 1, ties, friend, popular, 128 * onward)
+
+
+@inner
+def _best_users(s: Snapshot, users: Tally) -> range:
+    places = best(users, 96)
+    for place in places:
+        expect(s.profiles.history, users.node[users.top[place]], 16)
+    return places
 
 
 @inner
@@ -111,7 +130,7 @@ def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
         for lane in range(4):
             users.sums[r, lane] *= busy
         users.keys[r] = users.sums[r, 0]
-    for place in best(users, 96):
+    for place in _best_users(s, users):
         r = users.top[place]
         key = users.keys[r]
         push(walk.items, ALIKE, histories, users.node[r], key, 128)
@@ -120,11 +139,11 @@ def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
         users.keys[r] = users.sums[r, 1] and users.sums[r, 1] * damping(
             s.profiles.friends, users.node[r]
         )
-    for place in best(users, 96):
+    for place in _best_users(s, users):
         r = users.top[place]
         push(walk.items, CIRCLE, histories, users.node[r], users.keys[r], 128)
 
-# %% ../../../nbs/models/plus/evidence.ipynb #2b049964
+# %% ../../../nbs/models/plus/evidence.ipynb #02ee31ae
 @inner
 def _from_attributes(s: Snapshot, walk: Walk) -> None:
     attributes, shares = walk.attributes, walk.attributes.sums
@@ -145,7 +164,7 @@ def _from_attributes(s: Snapshot, walk: Walk) -> None:
 def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
     (_, own, about), items, one = who.history, walk.items, np.float32(1)
     for newer, e in enumerate(head(who.history, row, HISTORY)):
-        _from_own_item(s, walk, own[e], newer, about[e, 1], about[e, 2])
+        _from_own_item(s, walk, own[e], newer, about[e, STRENGTH])
     _second_hop(s, walk)
     for place, e in enumerate(head(who.friends, row, 256)):
         _from_friend(s, walk, who.friends.column[e], place < 128)
@@ -155,10 +174,10 @@ def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
         push(items, DISLIKED, s.neighbours, who.dislikes.column[e], one, ALL)
     for e in head(who.labels, row, 64):
         push(items, LABELS, s.label_items, who.labels.column[e], one, 256)
-    push(items, SUGGESTED, s.popular, np.int32(0), one, ALL)
+    push(items, SUGGESTED, s.popular, np.int32(0), one, 200)
     for e in head(who.history, row, ALL):
         r = row_of(items, own[e])
-        items.sums[r, OWN], items.sums[r, OWN_LATELY] = about[e, 1], about[e, 3]
+        items.sums[r, OWN], items.sums[r, OWN_LATELY] = about[e, STRENGTH], about[e, BUSY]
 
 # %% ../../../nbs/models/plus/evidence.ipynb #d9923bfc
 BLEND = np.zeros((2, PATHS), np.float32)  # without an order, and with one
@@ -193,7 +212,7 @@ def _shortlist(s: Snapshot, walk: Walk, out: Array) -> None:
     for place in best(items, len(out)):
         out[place] = items.node[items.top[place]]
 
-# %% ../../../nbs/models/plus/evidence.ipynb #fbf3eb02
+# %% ../../../nbs/models/plus/evidence.ipynb #ee96bd06
 KINDS = ["neighbours"] * NEAR + [
     "second hop",
     "friends",
@@ -210,12 +229,12 @@ KINDS += [
     "friends",
     "second hop",
 ]
-KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 11 + ["user"] * 8
+KINDS += ["attributes"] * 8 + ["repeats"] * 2 + ["spectrum"] * 11 + ["user"] * 7
 FACTS, AGAIN, TASTE, USER = map(KINDS.index, ("attributes", "repeats", "spectrum", "user"))
 ITEM = len(KINDS)
 KINDS += [kind for kind, n in ITEM_NUMBERS.items() for _ in range(n)]
 
-# %% ../../../nbs/models/plus/evidence.ipynb #3fcba9c7
+# %% ../../../nbs/models/plus/evidence.ipynb #4b57b367
 @inner
 def _by_attributes(s: Snapshot, attributes: Tally, j: int, x: Array) -> None:
     own = head(s.item_attributes, j, 32)
@@ -240,19 +259,23 @@ def _by_attributes(s: Snapshot, attributes: Tally, j: int, x: Array) -> None:
 
 @inner
 def _by_taste(s: Snapshot, taste: Array, j: int, x: Array) -> None:
-    rank = taste.shape[1]
+    rank, codes, scale = taste.shape[1], s.spectrum.items.codes, s.spectrum.items.scale[j]
     bands = 0, rank // 16, rank // 4, rank // 2, rank
     for band in range(4):
-        part = slice(bands[band], bands[band + 1])
-        x[band] = _dot(taste[0, part], s.vectors[j, part])
-        x[4 + band // 2] += _dot(taste[1, part], s.vectors[j, part])
-        if len(s.tastes):
-            x[8 + band // 2] += _dot(taste[2, part], s.vectors[j, part])
-    length = 4 * np.exp(-s.items[j, 0])
+        own = recent = social = np.float32(0)
+        for k in range(np.uint32(bands[band]), np.uint32(bands[band + 1])):
+            code = np.float32(codes[j, k])
+            own += code * taste[0, k]
+            recent += code * taste[1, k]
+            social += code * taste[2, k]
+        x[band] = own * scale
+        x[4 + band // 2] += recent * scale
+        x[8 + band // 2] += social * scale
+    length = np.float32(4) / (s.spectrum.length[j] + np.float32(0.03))
     x[6], x[7] = (x[0] + x[1] + x[2] + x[3]) * length, (x[4] + x[5]) * length
     x[10] = (x[8] + x[9]) * length
 
-# %% ../../../nbs/models/plus/evidence.ipynb #f9ff59bc
+# %% ../../../nbs/models/plus/evidence.ipynb #6d43d214
 @inner
 def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
     "Write the numbers of item `j` into `x`."
@@ -272,13 +295,27 @@ def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
 
 
 @inner
+def _expect_items(s: Snapshot, soon: int, later: int) -> None:
+    codes, width = s.spectrum.items.codes, s.items.shape[1]
+    for k in range(0, codes.shape[1], 64):
+        prefetch(codes, later * codes.shape[1] + k)
+    for k in range(0, width + 15, 16):
+        prefetch(s.items, later * width + k)
+    prefetch(s.spectrum.items.scale, later)
+    prefetch(s.spectrum.length, later)
+    for lists in s.item_users, s.item_attributes:
+        prefetch(lists.offsets, later)
+        prefetch(lists.column, lists.offsets[soon])
+
+
+@inner
 def _dot(a: Array, b: Array) -> np.float32:
     total = np.float32(0)
     for k in range(len(a)):
         total += a[k] * b[k]
     return total
 
-# %% ../../../nbs/models/plus/evidence.ipynb #947ae0d7
+# %% ../../../nbs/models/plus/evidence.ipynb #aad9aecf
 @compiled
 def _gather(
     s: Snapshot,
@@ -300,54 +337,52 @@ def _gather(
             for d in range(len(taste)):
                 taste[d] /= length
         own, friends = head(who.history, row, ALL), head(who.friends, row, ALL)
-        idle = who.history.weight[own.start, 2] if len(own) else 0
         about = walk.about
-        about[0], about[1], about[2] = (
-            np.log1p(len(own)),
-            np.log1p(len(friends)),
-            np.log(idle + 0.05),
-        )
+        about[0], about[1] = np.log1p(len(own)), np.log1p(len(friends))
         for place, lane in enumerate((0, ALIKE, FRIENDS, CLOSE_FRIENDS, CIRCLE)):
-            about[3 + place] = np.log(1 / walk.scales[lane] + 0.01)
+            about[2 + place] = np.log(1 / walk.scales[lane] + 0.01)
         for c, j in enumerate(items[b]):
+            if c + 8 < items.shape[1]:
+                _expect_items(s, max(items[b, c + 4], 0), max(items[b, c + 8], 0))
             if j >= 0:
                 _describe(s, walk, j, out[b, c])
-                for place in range(8):
+                for place in range(ITEM - USER):
                     out[b, c, USER + place] = about[place]
         for tally in walk.items, walk.users, walk.attributes:
             clear(tally)
         for d in range(walk.taste.shape[1]):
             walk.taste[0, d] = walk.taste[1, d] = walk.taste[2, d] = 0
 
-# %% ../../../nbs/models/plus/evidence.ipynb #d30dfbe4
-def gather(
-    s: Snapshot, users: Array, k: int, given: Array, who: Profiles | None = None
-) -> tuple[Array, Tensor]:
-    """The items [users, k + given] and their numbers [users, k + given, len(KINDS)].
+# %% ../../../nbs/models/plus/evidence.ipynb #9da63ee3
+class Guests(NamedTuple):
+    "Profiles to use in place of the snapshot's."
 
-    The items are a shortlist of `k`, then the `given` ones; -1 is no item. `who` has a profile
-    for each of `users` to use in place of the snapshot's. A newcomer is the user -1.
+    profiles: Profiles
+    users: Array  # whose each one is, so that nobody counts as like themselves; -1 for nobody's
+
+
+def gather(
+    s: Snapshot, rows: Array, k: int, given: Array, guests: Guests | None = None
+) -> tuple[Array, Tensor]:
+    """The items [rows, k + given] and their numbers [rows, k + given, len(KINDS)].
+
+    `rows` are users, or else `guests`. The items are a shortlist of `k`, then the `given` ones;
+    -1 is no item.
     """
-    n_users, n_items = len(s.profiles.history.offsets) - 1, len(s.items)
-    if ((users < -bool(who)) | (users >= n_users)).any() or (
-        (given < -1) | (given >= n_items)
-    ).any():
-        raise IndexError(f"There are only {n_users} users and {n_items} items.")
-    items = np.c_[np.full((len(users), k), -1), given].astype(np.int32)
-    out, users = np.zeros((*items.shape, len(KINDS)), np.float32), users.astype(np.int64)
-    rows, bounds = (
-        np.arange(len(users)) if who else users,
-        cuts(len(users), 16, most=torch.get_num_threads()),
-    )
+    who, n_items = guests.profiles if guests else s.profiles, len(s.items)
+    n_rows, n_users = (len(x.history.offsets) - 1 for x in (who, s.profiles))
+    if ((rows < 0) | (rows >= n_rows)).any() or ((given < -1) | (given >= n_items)).any():
+        raise IndexError(f"There are only {n_rows} users and {n_items} items.")
+    items, rows = np.full((len(rows), k + given.shape[1]), -1, np.int32), rows.astype(np.int64)
+    items[:, k:], users = given, guests.users[rows] if guests else rows
+    out = np.zeros((*items.shape, len(KINDS)), np.float32)
+    bounds = cuts(len(rows), 8, most=torch.get_num_threads())
 
     def part(p: int) -> None:
-        tallies = new_tally(n_items, 32), new_tally(n_users, 4), new_tally(len(s.attribute_mass), 4)
-        room = (
-            np.zeros((3, len(s.values)), np.float32),
-            *(np.zeros(n, np.float32) for n in (PATHS + 4, 8)),
-        )
-        walk, b = Walk(*tallies, *room), slice(*bounds[p : p + 2])
-        _gather(s, walk, who or s.profiles, rows[b], users[b], k, items[b], out[b])
+        shapes = (3, len(s.spectrum.values)), PATHS + 4, ITEM - USER
+        room, b = [np.zeros(shape, np.float32) for shape in shapes], slice(*bounds[p : p + 2])
+        with lent(n_items, 32) as a, lent(n_users, 4) as u, lent(len(s.attribute_mass), 4) as c:
+            _gather(s, Walk(a, u, c, *room), who, rows[b], users[b], k, items[b], out[b])
 
     in_parallel(part, len(bounds) - 1)
     sums = torch.from_numpy(out)[..., : len(_GAIN)]
@@ -355,4 +390,8 @@ def gather(
     return items, torch.from_numpy(out)
 
 
-_GAIN = torch.tensor([30.0] * FACTS + [1.0] * (TASTE - FACTS) + [2.0] * (USER - TASTE))
+_GAIN = torch.tensor(
+    [30.0] * FACTS + [1.0] * (TASTE - FACTS) + [2.0] * (USER - TASTE),
+    dtype=torch.float32,
+    device="cpu",
+)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DGNNPlusSettings', 'Ranker', 'contest', 'DGNNPlus']
 
-# %% ../../../nbs/models/plus/model.ipynb #263dd576
+# %% ../../../nbs/models/plus/model.ipynb #0efcdca9
 from functools import cached_property
 
 import torch
@@ -14,19 +14,24 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu, softplus
 
 from ...common.tensors import register_data
-from ...data.dataset import Dataset
+from ...data.dataset import Dataset, Rows
+from ...kernels.lanes import Array
 from ..contract import Batch, Model, Reason, Settings
 from .evidence import ALIKE, KINDS
+from .histories import Clock
+from .reasons import reasons
+from .refresh import GROWTH, refreshed
 from .replay import ANY, HEAD, LISTED, TAIL, Examples, clock_of, end_of, rehearse
-from .scorer import ShortlistScorer, reasons
-from .snapshot import Clock, Snapshot, take_snapshot
+from .scorer import ShortlistScorer
+from .snapshot import Snapshot, take_snapshot
+from .storage import check, flattened, snapshot_from
 
-# %% ../../../nbs/models/plus/model.ipynb #44ee39e3
+# %% ../../../nbs/models/plus/model.ipynb #ad701f28
 class DGNNPlusSettings(Settings):
     dim: int = Field(256, ge=2, le=1024, description="the most singular vectors to keep")
     neighbours: int = Field(128, ge=1, le=1024, description="K, the neighbours of each item")
     shortlist: int = Field(300, ge=20, le=5000, description="the items retrieved for a user")
-    lists: int = Field(20_000, ge=100, le=500_000, description="the users' lists to learn from")
+    lists: int = Field(20_000, ge=100, le=10**8, description="the users' lists to learn from")
     hidden: int = Field(64, ge=2, le=1024, description="the width of the ranker")
     random_weight: float = Field(0.4, ge=0, description="of the contest with random items")
     weight_decay: float = Field(5e-4, ge=0, description="on the ranker, at 1,000 votes in all")
@@ -75,7 +80,7 @@ def contest(scores: Tensor, counts: Tensor, targets: int) -> Tensor:
     rivals = (scores + counts.log().clamp(min=-1e4))[:, targets:].logsumexp(1, keepdim=True)
     return (softplus(rivals - scores[:, :targets]) * counts[:, :targets]).sum(1).mean()
 
-# %% ../../../nbs/models/plus/model.ipynb #67b21f49
+# %% ../../../nbs/models/plus/model.ipynb #28a19b74
 class DGNNPlus(Model):
     "Evidence from items, people, attributes and time, weighed by replaying history."
 
@@ -93,28 +98,26 @@ class DGNNPlus(Model):
     def __init__(self, data: Dataset, settings: DGNNPlusSettings) -> None:
         super().__init__(data, settings)
         self.data, self.ranker = data, Ranker(settings.hidden)
-        clock = clock_of(data)  # a newer snapshot keeps the horizon that the ranker learned with
-        self.register_buffer(
-            "horizon", torch.tensor(clock.horizon if clock else 0, dtype=torch.float64)
-        )
+        self.register_buffer("horizon", torch.zeros((), dtype=torch.float64))
         self.seed = int(torch.randint(2**31, ()))
 
     @classmethod
     def bytes_needed(cls, data: Dataset, settings: DGNNPlusSettings) -> float:
         s, events = settings, len(data.log.pairs) + len(data.ties) + len(data.facts)
-        vectors = 4 * s.dim * (2 * data.n_users + 3 * data.n_items)
+        vectors = 4 * s.dim * (data.n_users + 3 * data.n_items)
         lists = min(s.lists, 8 * data.n_users) * 500 * len(KINDS)
         return 250 * events + vectors + 40 * s.neighbours * data.n_items + lists
 
     def snapshot_of(self, data: Dataset, clock: Clock | None) -> Snapshot:
         return take_snapshot(data, clock, self.settings.neighbours, self.settings.dim)
 
+    def clock(self) -> Clock | None:
+        horizon, times = self.horizon.item(), self.data.log.time
+        return Clock(end_of(times), horizon) if horizon and times is not None else None
+
     @cached_property
     def snapshot(self) -> Snapshot:
-        horizon, times = self.horizon.item(), self.data.log.time
-        return self.snapshot_of(
-            self.data, Clock(end_of(times), horizon) if horizon and times is not None else None
-        )
+        return self.snapshot_of(self.data, self.clock())
 
     @cached_property
     def examples(self) -> Examples | None:
@@ -123,6 +126,10 @@ class DGNNPlus(Model):
         return lists and Examples(*(x.to(self.ranker.centre.device) for x in lists))
 
     def start_epoch(self, epoch: int) -> None:
+        if epoch == 1 and (clock := clock_of(self.data)):
+            self.horizon.fill_(
+                clock.horizon
+            )  # a newer snapshot keeps the one that was learned with
         if epoch == 1 and (lists := self.examples):
             numbers, counts = (x[:: 1 + len(x) // 1000] for x in lists)
             self.ranker.standardise(numbers[counts > 0].float())
@@ -148,6 +155,17 @@ class DGNNPlus(Model):
 
     def scorer(self) -> ShortlistScorer:
         return ShortlistScorer(self.snapshot, self.ranker, self.settings.shortlist)
+
+    def derived(self) -> dict[str, Array]:
+        return flattened(self.snapshot)
+
+    def adopt(self, derived: dict[str, Array], changed: Rows | None = None) -> None:
+        if (old := snapshot_from(derived)) and changed is None:
+            self.snapshot = check(old, self.data)
+        elif old and changed is not None and len(self.data.pairs) < GROWTH * old.pairs:
+            self.snapshot = refreshed(
+                old, self.data, self.clock(), changed, self.settings.neighbours
+            )
 
     def explain(self, user: int, item: int, data: Dataset) -> list[Reason]:
         return reasons(self.scorer(), user, item)

@@ -6,7 +6,7 @@
 __all__ = ['NEWCOMERS', 'LISTED', 'HEAD', 'TAIL', 'ANY', 'RANDOM', 'PARTS', 'EVENTS', 'Fold', 'end_of', 'clock_of', 'by_date',
            'by_user', 'Examples', 'some_of', 'examples', 'repeat_examples', 'rehearse']
 
-# %% ../../../nbs/models/plus/replay.ipynb #3d7baf34
+# %% ../../../nbs/models/plus/replay.ipynb #e91a8da4
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from typing import NamedTuple
@@ -19,7 +19,8 @@ from ...data.dataset import Dataset, Floats, Rows, among, pair_keys
 from ...data.events import before
 from ...data.splits import ages, last_of_each
 from .evidence import KINDS, gather
-from .snapshot import Clock, Snapshot
+from .histories import Clock
+from .snapshot import Snapshot
 
 # %% ../../../nbs/models/plus/replay.ipynb #a9c1de40
 NEWCOMERS = 0.02  # of the users
@@ -99,7 +100,7 @@ def some_of(pairs: Rows, users: Rows, most: int, rng: np.random.Generator) -> Ro
     place = (np.searchsorted(user, users)[:, None] + np.arange(most)).clip(max=len(user) - 1)
     return np.where(user[place] == users[:, None], item[place], -1)
 
-# %% ../../../nbs/models/plus/replay.ipynb #1d5cb725
+# %% ../../../nbs/models/plus/replay.ipynb #3cf29d11
 def examples(
     s: Snapshot, fold: Fold, most: int, k: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
@@ -114,7 +115,7 @@ def examples(
         some_of(fold.targets, users, ANY, rng),
         rng.choice(np.flatnonzero(known), (len(users), RANDOM)),
     ]
-    for b in (slice(start, start + 256) for start in range(0, len(users), 256)):
+    for b in (slice(start, start + 64) for start in range(0, len(users), 64)):
         items, x = gather(s, users[b], k, given[b])
         keys = users[b, None] << 32 | items.clip(0)
         is_target = (chosen[chosen.searchsorted(keys).clip(max=len(chosen) - 1)] == keys) & (
@@ -147,7 +148,7 @@ def repeat_examples(
         counts = np.repeat([1 / 10, 1, 1, 0, 0], PARTS) * (items >= 0)
         yield Examples(x.half(), torch.tensor(counts).float())
 
-# %% ../../../nbs/models/plus/replay.ipynb #75d02ad1
+# %% ../../../nbs/models/plus/replay.ipynb #264eb2a7
 def rehearse(
     data: Dataset,
     snapshot: Callable[[Dataset, Clock | None], Snapshot],
@@ -171,6 +172,7 @@ def rehearse(
                 *examples(s, fold, room, k, rng),
                 *repeat_examples(s, fold, min(room, 300), rng),
             ]
+            del s  # before the next is taken
     if not found:
         return None, 0.0
     whole, keys = Examples(*map(torch.cat, zip(*found, strict=True))), np.concatenate(targets)
