@@ -15,7 +15,7 @@ from ..common.errors import unknown
 from ..models.contract import Model, Settings
 from .trainer import Training
 
-# %% ../../nbs/training/registry.ipynb #02c8727b
+# %% ../../nbs/training/registry.ipynb #e1b28c7d
 MODELS = {
     "dgnn-plus": "models.plus.model:DGNNPlus",
     "dgnn-paths": "models.paths.model:DGNNPaths",
@@ -27,6 +27,7 @@ MODELS = {
     "category-popularity": "baselines.category_popularity:CategoryPopularity",
     "rp3beta": "baselines.rp3beta:RP3Beta",
     "ease": "baselines.ease:EASE",
+    "chebycf": "baselines.chebycf:ChebyCF",
     "bpr-mf": "baselines.bpr_mf:BPRMF",
     "lightgcn": "baselines.lightgcn:LightGCN",
     "ngcf": "baselines.ngcf:NGCF",

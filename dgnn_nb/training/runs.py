@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'RunWriter', 'has_run', 'claim', 'read_run']
 
-# %% ../../nbs/training/runs.ipynb #c2669cdd
+# %% ../../nbs/training/runs.ipynb #5383c7fb
 import hashlib
 import json
 import re
@@ -20,6 +20,7 @@ import pandas as pd
 import pydantic
 import safetensors.numpy
 import safetensors.torch
+import torch
 
 from ..common.errors import InputError
 from ..common.files import PARTIAL, write_atomically
@@ -29,7 +30,7 @@ from .migrations import FORMAT, RENAMED, upgrade
 from .registry import model_class, parse_settings
 from .trainer import Progress, Training
 
-# %% ../../nbs/training/runs.ipynb #e3efcece
+# %% ../../nbs/training/runs.ipynb #0f9e9cf5
 @dataclass
 class Run:
     "A model's name, data, settings and progress."
@@ -49,10 +50,11 @@ class Run:
     @property
     def refit_training(self) -> Training | None:
         "The settings of the refit, if this run has one."
-        returned = self.data.borrowed and len(self.data.select(*self.data.borrowed))
+        wanted = self.training.refit and self.selection.optimiser and self.data.borrowed
         if (
-            not (self.training.refit and returned and self.selection.optimiser)
+            not wanted
             or model_class(self.model).inductive
+            or not len(self.data.select(*self.data.borrowed))
         ):
             return None
         return self.training.model_copy(update={"epochs": self.selection.best_epoch})
@@ -194,14 +196,13 @@ def claim(folder: Path, replace: bool) -> Iterator[RunWriter]:
             (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()
 
-# %% ../../nbs/training/runs.ipynb #f75cd878
-def _read_blob(path: Path, library: Any) -> dict[str, Any]:
+# %% ../../nbs/training/runs.ipynb #9233e394
+def _read_blob(path: Path) -> dict[str, Any]:
+    "The file's arrays, copied so that nothing depends on the file any more."
     with path.open("rb") as file:
         if not path.stem.endswith(hashlib.file_digest(file, "sha256").hexdigest()[:16]):
             raise ValueError(f"{path.name} does not match its checksum")
-    return (
-        library.load(path.read_bytes()) if library is safetensors.torch else library.load_file(path)
-    )
+    return {k: x.numpy().copy() for k, x in safetensors.torch.load_file(path).items()}
 
 
 def _read(folder: Path) -> Run:
@@ -212,19 +213,19 @@ def _read(folder: Path) -> Run:
             "Upgrade dgnn-nb."
         )
     saved = _Manifest.model_validate(about)
-    tensors = _read_blob(folder / saved.weights, safetensors.torch)
-    data = upgrade(unpack(_read_blob(folder / saved.data, safetensors.numpy)), saved.format)
+    tensors = _read_blob(folder / saved.weights)
+    data = upgrade(unpack(_read_blob(folder / saved.data)), saved.format)
     stages = {stage: Progress(**getattr(saved, stage).model_dump()) for stage in _STAGES}
     for key, x in tensors.items():
         stage, part, name = key.split("/", 2)
-        getattr(stages[stage], part)[name] = x
+        getattr(stages[stage], part)[name] = torch.from_numpy(x)
     model = RENAMED.get(saved.format, {}).get(saved.model, saved.model)
     try:
         settings, training = parse_settings(model, saved.settings | saved.training)
     except InputError as error:
         raise ValueError(f"run.json: {str(error).rstrip('.')}") from None
     run = Run(model, data, settings, training, saved.seed, saved.provenance, **stages)
-    run.derived = _read_blob(folder / saved.derived, safetensors.numpy) if saved.derived else {}
+    run.derived = _read_blob(folder / saved.derived) if saved.derived else {}
     return run
 
 # %% ../../nbs/training/runs.ipynb #635c822a

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Results', 'capture', 'Replay', 'Step']
 
-# %% ../../nbs/training/step.ipynb #0696ca5a
+# %% ../../nbs/training/step.ipynb #41a7fdc2
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,11 +68,14 @@ class Replay:
         assert loss is not None
         return loss.clone()
 
-# %% ../../nbs/training/step.ipynb #2fe2bec3
+# %% ../../nbs/training/step.ipynb #8efa7fc6
 class Step:
     "Adam on a model's loss."
 
     def __init__(self, model: Model) -> None:
+        np.empty(
+            31 * 2**20, np.uint8
+        )  # once it has freed this, glibc keeps a step's memory for reuse
         self.model = model
         self.weights: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self.adam = torch.optim.Adam(self.weights, fused=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DOT_PRODUCT', 'FIXED_STEP', 'Scales', 'DGNNSettings', 'DGNN', 'reasons']
 
-# %% ../../../nbs/models/dgnn/model.ipynb #9d4ff218
+# %% ../../../nbs/models/dgnn/model.ipynb #4761b9f4
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
@@ -21,7 +21,7 @@ from ...data.dataset import Dataset
 from ...evaluation import Scorer
 from ...forecasting import circle_mean, dgnn_loss, recalibrate
 from ...graph import EDGES, build_graph, item_relations
-from ...kernels.memory_network import NodeRows, final_states, is_fusable
+from ...kernels.memory_network import SHARED, NodeRows, final_states, is_fusable
 from ...kernels.sparse import NeighbourSum
 from ...kernels.switch import Guard
 from ..attribution import edge_reasons, influences
@@ -49,12 +49,12 @@ class DGNNSettings(SamplingSettings):
 DOT_PRODUCT = Guard("Eq. 10", "f106ab59e484", "forecasting:score")
 FIXED_STEP = Guard(
     "DGNN's loss",
-    "efab1fe08f77",
+    "abe7630b3f02",
     *(f"models.dgnn.model:DGNN.{name}" for name in ("loss", "users", "states")),
 )
 Scales = Mapping[str, Tensor]  # for some edge types, a factor for the weight of each edge
 
-# %% ../../../nbs/models/dgnn/model.ipynb #6eb08b9a
+# %% ../../../nbs/models/dgnn/model.ipynb #a6eafbb8
 class DGNN(Model):
     "Memory-augmented message passing over friends, items and item facts."
 
@@ -100,7 +100,10 @@ class DGNN(Model):
         rows = rows or dict.fromkeys(h)
         if is_fusable(self.network):
             pools = {k: partial(pool, scale=scales.get(k)) for k, pool in self.pools.items()}
-            return final_states(self.network, h, pools, rows)
+            fixed = SHARED in self.pools and SHARED not in scales
+            return final_states(
+                self.network, h, pools, rows, self.pools[SHARED].matrix if fixed else None
+            )
         states = self.network(h, self.edges(scales))
         return {kind: take(states[kind], rows[kind]) for kind in rows}
 

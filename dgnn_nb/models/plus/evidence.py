@@ -55,7 +55,7 @@ class Walk(NamedTuple):
     scales: Array  # [PATHS + 4]: one over the largest sum in each lane of the items, then the users
     about: Array  # [7]: numbers that describe the user
 
-# %% ../../../nbs/models/plus/evidence.ipynb #539a108b
+# %% ../../../nbs/models/plus/evidence.ipynb #5bb2d9a7
 @inner
 def _add(total: Array, weight: float, vectors: Vectors, row: int) -> None:
     factor, codes = np.float32(weight) * vectors.scale[row], vectors.codes[row]
@@ -64,11 +64,26 @@ def _add(total: Array, weight: float, vectors: Vectors, row: int) -> None:
 
 
 @inner
+def _expect_item(s: Snapshot, j: int) -> None:
+    codes, width = s.spectrum.items.codes, s.items.shape[1]
+    for k in range(0, codes.shape[1] + 63, 64):
+        prefetch(codes, j * codes.shape[1] + k)
+    for k in range(0, width + 15, 16):
+        prefetch(s.items, j * width + k)
+    prefetch(s.spectrum.items.scale, j)
+    prefetch(s.spectrum.length, j)
+    prefetch(s.item_users.offsets, j)
+    prefetch(s.item_attributes.offsets, j)
+
+
+@inner
 def _from_own_item(s: Snapshot, walk: Walk, i: int, newer: int, strength: float) -> None:
     "One hop from item `i`, of which the user has so many `newer` ones."
     f, rare, near, sums = np.float32, damping(s.item_users, i), s.neighbours, walk.items.sums
     quick, slow = f(0.7 ** min(newer, 40)), f(strength / np.sqrt(1 + newer / 10))
     w = (f(1), quick, slow, f(newer == 0)) if s.ordered else (f(1), rare, f(strength), f(1) / rare)
+    for e in head(near, i, ALL * (newer < HOPS)):
+        prefetch(walk.items.slot, near.column[e])
     for e in head(near, i, ALL * (newer < HOPS)):
         row = row_of(walk.items, near.column[e])
         c = near.weight[e, 0], near.weight[e, 0] ** 2, near.weight[e, 1], near.weight[e, 2]
@@ -101,7 +116,7 @@ def _second_hop(s: Snapshot, walk: Walk) -> None:
         push(items, SECOND, s.neighbours, i, key, 96)
         push(walk.users, 3, s.item_users, i, key * damping(s.item_users, i), 32)
 
-# %% ../../../nbs/models/plus/evidence.ipynb #4da32c3a
+# %% ../../../nbs/models/plus/evidence.ipynb #2520a4ce
 @inner
 def _from_friend(s: Snapshot, walk: Walk, friend: int, onward: bool) -> None:
     histories, ties, users = s.profiles.history, s.profiles.friends, walk.users
@@ -126,6 +141,8 @@ def _best_users(s: Snapshot, users: Tally) -> range:
 def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
     histories, users = s.profiles.history, walk.users
     for r in rows(users):
+        prefetch(histories.offsets, users.node[r])
+    for r in rows(users):
         busy = damping(histories, users.node[r]) * np.float32(users.node[r] != user)
         for lane in range(4):
             users.sums[r, lane] *= busy
@@ -143,7 +160,7 @@ def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
         r = users.top[place]
         push(walk.items, CIRCLE, histories, users.node[r], users.keys[r], 128)
 
-# %% ../../../nbs/models/plus/evidence.ipynb #02ee31ae
+# %% ../../../nbs/models/plus/evidence.ipynb #b0d7af39
 @inner
 def _from_attributes(s: Snapshot, walk: Walk) -> None:
     attributes, shares = walk.attributes, walk.attributes.sums
@@ -163,6 +180,13 @@ def _from_attributes(s: Snapshot, walk: Walk) -> None:
 @inner
 def _walk(s: Snapshot, walk: Walk, who: Profiles, row: int, user: int) -> None:
     (_, own, about), items, one = who.history, walk.items, np.float32(1)
+    for e in head(who.history, row, 32):
+        expect(s.neighbours, own[e], ALL)
+        expect(s.item_users, own[e], 96)
+        _expect_item(s, own[e])
+    for e in head(who.friends, row, 32):
+        expect(s.profiles.history, who.friends.column[e], 32)
+        expect(s.profiles.friends, who.friends.column[e], 32)
     for newer, e in enumerate(head(who.history, row, HISTORY)):
         _from_own_item(s, walk, own[e], newer, about[e, STRENGTH])
     _second_hop(s, walk)
@@ -275,7 +299,7 @@ def _by_taste(s: Snapshot, taste: Array, j: int, x: Array) -> None:
     x[6], x[7] = (x[0] + x[1] + x[2] + x[3]) * length, (x[4] + x[5]) * length
     x[10] = (x[8] + x[9]) * length
 
-# %% ../../../nbs/models/plus/evidence.ipynb #6d43d214
+# %% ../../../nbs/models/plus/evidence.ipynb #309a8ea6
 @inner
 def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
     "Write the numbers of item `j` into `x`."
@@ -295,17 +319,13 @@ def _describe(s: Snapshot, walk: Walk, j: int, x: Array) -> None:
 
 
 @inner
-def _expect_items(s: Snapshot, soon: int, later: int) -> None:
-    codes, width = s.spectrum.items.codes, s.items.shape[1]
-    for k in range(0, codes.shape[1], 64):
-        prefetch(codes, later * codes.shape[1] + k)
-    for k in range(0, width + 15, 16):
-        prefetch(s.items, later * width + k)
-    prefetch(s.spectrum.items.scale, later)
-    prefetch(s.spectrum.length, later)
+def _expect_in_turn(s: Snapshot, walk: Walk, first: int, second: int, third: int) -> None:
+    "An item's users are three reads away, so each read is begun three items before the next."
+    _expect_item(s, max(third, 0))
     for lists in s.item_users, s.item_attributes:
-        prefetch(lists.offsets, later)
-        prefetch(lists.column, lists.offsets[soon])
+        prefetch(lists.column, lists.offsets[max(second, 0)])
+    for e in head(s.item_users, max(first, 0), 24):
+        prefetch(walk.users.slot, s.item_users.column[e])
 
 
 @inner
@@ -315,7 +335,7 @@ def _dot(a: Array, b: Array) -> np.float32:
         total += a[k] * b[k]
     return total
 
-# %% ../../../nbs/models/plus/evidence.ipynb #aad9aecf
+# %% ../../../nbs/models/plus/evidence.ipynb #f19295c8
 @compiled
 def _gather(
     s: Snapshot,
@@ -342,8 +362,8 @@ def _gather(
         for place, lane in enumerate((0, ALIKE, FRIENDS, CLOSE_FRIENDS, CIRCLE)):
             about[2 + place] = np.log(1 / walk.scales[lane] + 0.01)
         for c, j in enumerate(items[b]):
-            if c + 8 < items.shape[1]:
-                _expect_items(s, max(items[b, c + 4], 0), max(items[b, c + 8], 0))
+            if c + 9 < items.shape[1]:
+                _expect_in_turn(s, walk, items[b, c + 3], items[b, c + 6], items[b, c + 9])
             if j >= 0:
                 _describe(s, walk, j, out[b, c])
                 for place in range(ITEM - USER):

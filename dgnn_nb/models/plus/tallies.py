@@ -119,7 +119,7 @@ def lent(nodes: int, lanes: int) -> Iterator[Tally]:
     yield tally
     _spare[lanes].append(tally)
 
-# %% ../../../nbs/models/plus/tallies.ipynb #bc934f58
+# %% ../../../nbs/models/plus/tallies.ipynb #0fa1d4c4
 @inner
 def head(lists: RankedLists, node: int, most: int) -> range:
     "The first entries of a list."
@@ -128,7 +128,10 @@ def head(lists: RankedLists, node: int, most: int) -> range:
 
 @inner
 def push(tally: Tally, lane: int, lists: RankedLists, node: int, weight: float, most: int) -> None:
-    for e in head(lists, node, most if weight else 0):
+    entries = head(lists, node, most if weight else 0)
+    for e in entries:
+        prefetch(tally.slot, lists.column[e])
+    for e in entries:
         tally.sums[row_of(tally, lists.column[e]), lane] += np.float32(weight) * lists.weight[e, 0]
 
 
