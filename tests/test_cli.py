@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from dgnn_nb.cli.main import main
+from dgnn_nb.cli.output import write_table
 from dgnn_nb.training.registry import MODELS
 
 FILES = {
@@ -138,3 +139,39 @@ def test_the_default_model_answers_without_the_slowest_imports(dgnn):
     program = "import sys, dgnn_nb; dgnn_nb.load_model('plus').recommend(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "torch" in loaded and not loaded & {"matplotlib", "optuna"}
+
+
+def test_update_and_the_rules_of_a_live_site(dgnn, tmp_path):
+    (tmp_path / "today.csv").write_text("user,item\ndee,007\ndee,new\n")
+    (tmp_path / "stock.csv").write_text("item,category,title\nnew,spy,Skyfall\n")
+    assert "can't be updated" in dgnn("update run today.csv --out newer", fails=True)
+    assert not (tmp_path / "newer").exists()
+    dgnn(f"{TRAIN.replace('dgnn', 'dgnn-plus')} --out plus --epochs 1")
+    dgnn("update plus today.csv --items stock.csv --out newer")
+    assert "already holds" in dgnn("update newer --interactions today.csv --out newer", fails=True)
+    dgnn("update newer --interactions today.csv --out newer --overwrite")
+    asked = "recommend newer --user dee --where category=spy --titles"
+    assert table(dgnn(asked))["title"].tolist() == ["None"]
+    assert table(dgnn(f"{asked} --recent NA")).empty
+    again = table(dgnn(f"{asked} --include-seen --diversity 0.5"))
+    assert set(again["title"]) == {"Dr. No", "None", "Skyfall"}
+    assert "Unknown user" in dgnn("recommend newer --user eve", fails=True)
+    assert len(table(dgnn("recommend newer --user eve --unknown popular -k 2"))) == 2
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
+def test_blocks_stream_into_one_file_or_leave_none(kind, tmp_path):
+    whole, path = pd.DataFrame({"item": ["a", "b", "c"], "rank": [1, 2, 3]}), tmp_path / f"x.{kind}"
+    whole["item"] = whole["item"].astype(object)
+
+    def failing():
+        yield whole
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_table(failing(), path)
+    assert not list(tmp_path.iterdir())
+    write_table(iter([whole[:0], whole[:2], whole[2:]]), path)
+    read = {"csv": pd.read_csv, "parquet": pd.read_parquet}.get(kind)
+    found = read(path) if read else pd.read_excel(path, engine="calamine")
+    assert found.to_dict("list") == whole.to_dict("list")

@@ -1,9 +1,12 @@
 """What every registered model must do."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -39,6 +42,9 @@ def test_finds_planted_tastes(name):
         assert best.median() < 15
     else:  # chance is 0.25
         assert (best % 4 == torch.arange(120).unsqueeze(1) % 4).float().mean() > 0.6
+    alike = model.similar_items(data.items[:60], k=3)
+    item, similar = (data.items.get_indexer(alike[x]) for x in ("item", "similar"))
+    assert (item % 4 == similar % 4).mean() > 0.6
 
 
 def test_scores_do_not_depend_on_how_they_are_asked_for(name):
@@ -113,3 +119,81 @@ def test_settings_are_described_and_apart_from_the_trainer(name):
     fields = model_class(name).Settings.model_fields
     assert not set(fields) & set(Training.model_fields)
     assert all(field.description for field in fields.values())
+
+
+def questions(model):
+    user, item = SMALL.users[0], SMALL.items[1]
+    return [
+        lambda: model.recommend(k=5),
+        lambda: model.recommend([user, "eve"], recent=[item], unknown="popular", diversity=0.3),
+        lambda: model.recommend_new([item], [user]),
+        lambda: model.similar_items(item),
+        lambda: model.audience("category-1"),
+        lambda: model.explain(user, item),
+        lambda: model.explain(SMALL.users[2], item),
+        model.evaluate,
+    ]
+
+
+def same(found, expected):
+    for one, other in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(one, other, rtol=1e-4, atol=1e-5)
+
+
+def test_a_pickled_model_gives_the_same_answers_from_threads(name):
+    expected = [ask() for ask in questions(fitted(name))]
+    copy = pickle.loads(pickle.dumps(fitted(name)))  # which has nothing cached
+    with ThreadPoolExecutor(4) as pool:
+        same(pool.map(lambda ask: ask(), questions(copy) * 2), expected * 2)
+
+
+def test_the_callers_torch_state_neither_matters_nor_changes(name):
+    expected, generator = [ask() for ask in questions(fitted(name))], torch.get_rng_state()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"):
+            found = [ask() for ask in questions(dgnn_nb.fit(name, SMALL, **QUICK))]
+            assert torch.is_inference_mode_enabled() and torch.is_autocast_enabled("cpu")
+            assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    same(found, expected)
+    assert torch.equal(torch.get_rng_state(), generator)
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_keeps_every_rule(name):
+    model, user = fitted(name), SMALL.users[0]
+    best = model.recommend(user, k=3)["item"]
+    assert not model.recommend(user, recent=best)["item"].isin(best).any()
+    everything = model.recommend(user, k=SMALL.n_items, include_seen=True)
+    assert sorted(everything["item"]) == sorted(SMALL.items)
+    varied = model.recommend(user, diversity=0.7)
+    assert varied["item"].nunique() == 10 and varied["item"][0] == best[0]
+    stranger = model.recommend(["eve", user], unknown="popular", exclude=best[:1])
+    assert stranger["user"].tolist() == ["eve"] * 10 + [user] * 10
+    assert stranger["item"][:10].equals(model.recommend_new(["zardoz"], exclude=best[:1])["item"])
+    assert model.audience(["category-1", "a new director"]).equals(model.audience("category-1"))
+    assert model.explain(user, best[0])["kind"][0] == "summary"
+
+
+def test_the_reasons_for_a_user_with_only_friends_add_up(name):
+    data = SMALL.where(SMALL.pairs[:, 0] > 0)
+    model, asked = dgnn_nb.fit(name, data, **QUICK | {"epochs": 1}), ("user-0", "item-4")
+    table = model.explain(*asked, top=99)
+    parts = table[table["detail"].eq("their share of the score") | table["kind"].eq("evidence")]
+    score = model.score(pd.DataFrame([asked], columns=["user", "item"]))["score"].item()
+    assert parts["weight"].sum() == pytest.approx(score, abs=1e-3, rel=1e-3)
+
+
+def test_takes_an_update_or_says_that_it_cannot(name):
+    model, new = (
+        fitted(name),
+        pd.DataFrame({"user": ["eve", "user-0"], "item": ["item-1", "zardoz"]}),
+    )
+    if model.run.selection.optimiser and not model_class(name).inductive:
+        with pytest.raises(dgnn_nb.InputError, match="can't be updated"):
+            model.update(new)
+    else:
+        lists = model.update(new).recommend("eve", k=99)
+        assert set(lists["item"]) == {*SMALL.items, "zardoz"} - {"item-1"}

@@ -146,11 +146,13 @@ def test_a_shortlist_keeps_what_ranking_everything_would_put_first():
 
 @pytest.mark.parametrize("narrow", [0, 5000], ids=["from shortlists", "scored directly"])
 def test_filters_and_long_lists_are_filled(narrow, monkeypatch):
-    monkeypatch.setattr("dgnn_nb.serving.ranking.NARROW", narrow)
+    monkeypatch.setattr("dgnn_nb.serving.shortlists.NARROW", narrow)
     model, users = tastes(), ["user-0", "user-1"]
     rare = model.data.items[-30:]
-    lists = model.recommend(users, k=20, candidates=rare, exclude=rare[:5])
-    assert len(lists) == 40 and lists["item"].isin(rare[5:]).all()
+    for rule in {"candidates": rare, "exclude": rare[:5]}, {"exclude": model.data.items[:-25]}:
+        lists = model.recommend(users, k=20, **rule)
+        assert len(lists) == 40 and lists["item"].isin(rare[5:]).all()
+        assert not lists.duplicated(["user", "item"]).any()
     assert len(model.recommend(users, k=1000).drop_duplicates(["user", "item"])) == 2000
     best = model.recommend(users, k=3)
     assert (
@@ -176,7 +178,7 @@ def test_an_explanation_adds_up_and_names_what_matters():
     model = tastes()
     (best,) = model.recommend("user-1", k=1).itertuples()
     table = model.explain(best.user, best.item, top=100)
-    assert set(table["kind"]) == {"evidence", "friend", "item"}
+    assert set(table["kind"]) == {"summary", "evidence", "friend", "item"}
     assert table.query("kind == 'evidence'")["weight"].sum() == pytest.approx(best.score, abs=1e-4)
 
 
@@ -215,3 +217,39 @@ def test_best_sorts_to_within_its_grades(seed):
 def test_a_walk_refuses_a_row_that_does_not_exist(user, item):
     with pytest.raises(IndexError):
         evidence.gather(tastes().scorer.snapshot, np.array([user]), 0, np.array([[item]]))
+
+
+def test_no_question_scores_the_whole_catalogue(monkeypatch):
+    model, scored, forward = tastes(), [], type(tastes().model.ranker).forward
+    monkeypatch.setattr(
+        type(model.model.ranker),
+        "forward",
+        lambda self, x: scored.append(len(x)) or forward(self, x),
+    )
+    items = model.data.items
+    for most, ask in [
+        (300, lambda: model.recommend("user-0")),
+        (20, lambda: model.recommend("user-0", candidates=items[-20:])),
+        (30, lambda: model.recommend("user-0", exclude=items[30:])),
+        (450, lambda: model.recommend("user-0", exclude=items[:900])),
+        (300, lambda: model.recommend("user-0", recent=["item-1"], diversity=0.5)),
+        (450, lambda: model.recommend_new(["item-1"])),
+        (450, lambda: model.similar_items("item-1")),
+    ]:
+        scored.clear()
+        assert len(ask()) == 10 and 0 < sum(scored) <= most
+
+
+def test_full_ranking_scores_the_lists_that_are_returned():
+    model, data = tastes(), tastes().data
+    test = data.select("test")
+    held = pd.DataFrame({"user": data.users[test[:, 0]], "item": data.items[test[:, 1]]})
+    found = len(model.recommend(k=20).merge(held)) / len(held)
+    assert found > 0.05 and model.evaluate("full")["HR@20"].item() == pytest.approx(found)
+
+
+def test_training_can_reach_every_user():
+    data = planted(users=500).for_training()
+    fold = next(replay.by_user(replace(data, times=None), rng := np.random.default_rng(0)))
+    snapshot = take_snapshot(fold.known, None, neighbours=8, dim=4)
+    assert sum(len(x.counts) for x in replay.examples(snapshot, fold, 10**6, 60, rng)) > 490

@@ -174,7 +174,7 @@ def test_a_new_user_gets_their_taste(known):
 
 def test_a_user_with_friends_alone_is_served_from_them():
     assert share_of_taste(fitted().recommend("lurker")["item"], 1) >= 0.8
-    assert set(fitted().explain("lurker", "item-1")["id"]) == {"user-1", "user-5"}
+    assert set(fitted().explain("lurker", "item-1")["id"][1:]) == {"user-1", "user-5"}
 
 
 def test_a_new_item_finds_its_audience():
@@ -227,7 +227,11 @@ def test_an_explanation_names_real_neighbours():
         (lambda m: m.recommend("nobody"), "Unknown user 'nobody'"),
         (lambda m: m.recommend(k=0), "k must be"),
         (lambda m: m.recommend(candidates=["x"]), "Unknown item 'x'"),
-        (lambda m: m.recommend_new(friends=["x"]), "Unknown friend 'x'"),
+        (lambda m: m.recommend("user-0", diversity=2), "from 0 to 1"),
+        (lambda m: m.recommend("user-0", unknown="skip"), "'error' or 'popular'"),
+        (lambda m: m.recommend("user-0", titles=True), "no titles"),
+        (lambda m: m.recommend(recent=["item-1"]), "Name the user"),
+        (lambda m: m.recommend("user-0", recent={"user-1": ["item-1"]}), "not among the users"),
         (lambda m: m.audience("jazz"), "Unknown category or entity 'jazz'"),
         (lambda m: m.evaluate("exact"), "Unknown protocol"),
         (lambda m: m.evaluate(split="test"), "no test pairs"),

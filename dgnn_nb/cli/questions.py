@@ -6,9 +6,9 @@
 __all__ = ['Count', 'Exclude', 'Candidates', 'Where', 'IncludeSeen', 'Diversity', 'Titles', 'recommend', 'recommend_new',
            'audience', 'score', 'similar', 'embeddings', 'explain']
 
-# %% ../../nbs/cli/questions.ipynb #46180f4e
+# %% ../../nbs/cli/questions.ipynb #d006fce9
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -37,7 +37,7 @@ def _where(texts: list[str] | None) -> dict[str, list[str]]:
         where.setdefault(name, []).append(text.partition("=")[2])
     return where
 
-# %% ../../nbs/cli/questions.ipynb #75bc1156
+# %% ../../nbs/cli/questions.ipynb #1f2e0ff9
 def recommend(
     run: RunFolder,
     user: Annotated[list[str] | None, Option(help="Repeat for more; all users if none.")] = None,
@@ -54,7 +54,11 @@ def recommend(
     device: Device = "auto",
 ) -> None:
     "The best items for each user."
-    options = {"recent": recent or None, "include_seen": include_seen, "diversity": diversity}
+    options: dict[str, Any] = {
+        "recent": recent or None,
+        "include_seen": include_seen,
+        "diversity": diversity,
+    }
     asked = user or None, k, exclude, candidates, _where(where)
     model = dgnn_nb.load_model(run, device)
     write_table(model.recommend_in_blocks(*asked, **options, unknown=unknown, titles=titles), out)

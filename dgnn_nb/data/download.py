@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['WAITS', 'sources', 'fetch']
 
-# %% ../../nbs/data/download.ipynb #cd5f2d03
+# %% ../../nbs/data/download.ipynb #02f24959
 import csv
 import os
+import re
 import time
 from importlib.resources import files
 from pathlib import Path
@@ -25,7 +26,7 @@ def sources() -> dict[str, dict[str, str]]:
     rows = csv.DictReader(path.read_text("utf-8").splitlines(), delimiter="\t")
     return {row.pop("file"): row for row in rows}
 
-# %% ../../nbs/data/download.ipynb #5bba4720
+# %% ../../nbs/data/download.ipynb #61174d51
 WAITS = (1, 4, 15)  # seconds
 
 
@@ -36,8 +37,8 @@ def _download(url: str, output: str, owner: object) -> None:
             return pooch.HTTPDownloader(timeout=(3, 30))(url, output, owner)
         except OSError as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
-            unreachable = "Max retries exceeded" in str(error)  # requests' words for no connection
-            if wait is None or unreachable or status not in (None, 408, 429, 500, 502, 503, 504):
+            cut = re.search("Connection (aborted|broken)|Read timed out", str(error))
+            if wait is None or not (cut or status in (408, 429, 500, 502, 503, 504)):
                 raise
             time.sleep(wait)
 

@@ -77,8 +77,8 @@ def _events(data: Dataset, old: Events, table: pd.DataFrame) -> tuple[Events, pd
     new = Events(id_pairs(data, table).astype(np.int32), verdict, **fields)
     return new, data.event_types if old.type is None else types
 
-# %% ../../nbs/data/updates.ipynb #054fe9fe
-def _marked(pairs: Rows, changed: Rows, users: int) -> Any:
+# %% ../../nbs/data/updates.ipynb #910fc76a
+def _marked(pairs: Any, changed: Any, users: int) -> Any:
     "`among(pairs, changed)`, for few `changed`."
     marked = (np.bincount(changed[:, 0], minlength=users) > 0)[pairs[:, 0]]
     marked[marked] = among(pairs[marked], changed)
@@ -89,9 +89,10 @@ def with_more(data: Dataset, table: pd.DataFrame) -> tuple[Dataset, Rows]:
     "The unsplit `data` with the events of `table`, whose ids it has; and their pairs."
     old = data.log
     new, types = _events(data, old, table)
-    events = Events(
-        *(x if x is None else np.concatenate([x, y]) for x, y in zip(old, new, strict=True))
-    )  # type: ignore[arg-type]
+    fields: Any = [
+        x if x is None else np.concatenate([x, y]) for x, y in zip(old, new, strict=True)
+    ]
+    events = Events(*fields)
     own = events.where(_marked(events.pairs, new.pairs, data.n_users))
     (likes, dislikes), kept = settle(own), ~_marked(data.pairs, new.pairs, data.n_users)
     pairs = np.concatenate([data.pairs.compress(kept, 0), own.pairs[likes]])

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Server', 'for_users', 'item_cosines', 'for_items', 'for_facts']
 
-# %% ../../nbs/serving/server.ipynb #bfe5fe88
+# %% ../../nbs/serving/server.ipynb #ec308330
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +18,7 @@ from torch.nn.functional import normalize
 
 from ..data.dataset import Dataset, Mask, Rows
 from ..evaluation import Scorer
-from ..models.plus.histories import histories_of
-from ..models.plus.spectrum import spectrum_of
+from ..models.plus.spectrum import taste_vectors
 from ..models.scorers import Retriever, Visit
 from dgnn_nb.serving.cold_start import (
     Links,
@@ -34,7 +34,7 @@ from .rules import Pairs, Rules
 from .shortlists import retrieved
 from .top_k import top_k
 
-# %% ../../nbs/serving/server.ipynb #76075445
+# %% ../../nbs/serving/server.ipynb #f68e2f14
 class Server:
     "Answers about users, from a scorer and the data behind it."
 
@@ -84,9 +84,7 @@ class Server:
         "The model's item vectors; or, if it has none that can be compared, the data's spectrum."
         if (own := self.scorer.item_vectors) is not None and own.shape[1] > 1:
             return own
-        history, degree = histories_of(self.links.data, None), degrees(self.links.users_of_item)
-        spectrum = spectrum_of(history, degree, 64, tastes=False)
-        return torch.from_numpy(spectrum.items.whole() * spectrum.values**2)
+        return taste_vectors(self.links.data)
 
     def directions(self, items: Tensor) -> Tensor:
         return (
@@ -95,7 +93,7 @@ class Server:
             else self.vectors[items]
         )
 
-# %% ../../nbs/serving/server.ipynb #3da85f2d
+# %% ../../nbs/serving/server.ipynb #66ba43e2
 def for_users(
     server: Server, rules: Rules, visits: Mapping[int, Visit], include_seen: bool = False
 ) -> Top:
@@ -125,7 +123,7 @@ def for_users(
 
     def top(users: Rows, k: int) -> tuple[Tensor, Tensor]:
         values, entries = torch.empty(len(users), k), torch.empty(len(users), k, dtype=torch.long)
-        is_visit = np.isin(users, numbers)
+        is_visit: Any = np.isin(users, numbers)
         for some, own_top in (is_visit, visiting), (~is_visit, ordinary):
             if some.any():
                 values[some], entries[some] = own_top(users[some], k)

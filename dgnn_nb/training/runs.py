@@ -196,7 +196,7 @@ def claim(folder: Path, replace: bool) -> Iterator[RunWriter]:
             (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()
 
-# %% ../../nbs/training/runs.ipynb #9233e394
+# %% ../../nbs/training/runs.ipynb #10584c66
 def _read_blob(path: Path) -> dict[str, Any]:
     "The file's arrays, copied so that nothing depends on the file any more."
     with path.open("rb") as file:
@@ -215,7 +215,9 @@ def _read(folder: Path) -> Run:
     saved = _Manifest.model_validate(about)
     tensors = _read_blob(folder / saved.weights)
     data = upgrade(unpack(_read_blob(folder / saved.data)), saved.format)
-    stages = {stage: Progress(**getattr(saved, stage).model_dump()) for stage in _STAGES}
+    stages: dict[str, Any] = {
+        stage: Progress(**getattr(saved, stage).model_dump()) for stage in _STAGES
+    }
     for key, x in tensors.items():
         stage, part, name = key.split("/", 2)
         getattr(stages[stage], part)[name] = torch.from_numpy(x)

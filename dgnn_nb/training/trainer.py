@@ -25,7 +25,7 @@ from ..evaluation import METRICS, Evaluator, Scorer
 from ..models.contract import Batch, Model, Settings
 from .step import Step
 
-# %% ../../nbs/training/trainer.ipynb #54f628ae
+# %% ../../nbs/training/trainer.ipynb #4111e32b
 class Training(Settings):
     "How a model is trained."
 
@@ -38,6 +38,7 @@ class Training(Settings):
     max_steps: int = Field(16, ge=1, description="the batch grows to keep an epoch within this")
     protocol: Protocol | None = Field(None, description="of validation; by default the data set's")
     monitor: str = Field("NDCG@10", description="the validation metric that picks the epoch")
+    select: bool = Field(True, description="false keeps the last epoch, whatever validation says")
     validation_users: int = Field(5000, ge=1, description="validate on a fixed sample of so many")
     refit: bool = Field(True, description="train again with the borrowed pairs given back")
     fused: bool = Field(True, description="false turns all kernels off: the same model, slower")
@@ -135,7 +136,7 @@ def freeze(model: Model) -> Scorer:
     with torch.no_grad():
         return model.eval().scorer()
 
-# %% ../../nbs/training/trainer.ipynb #bcfd83ed
+# %% ../../nbs/training/trainer.ipynb #69f12216
 def train(
     model: Model, data: Dataset, training: Training, seed: int, device: torch.device, done: Progress
 ) -> Iterator[None]:
@@ -165,7 +166,7 @@ def train(
         done.history.append(row | (validate(freeze(model)) if validate else {}))
         done.last, done.optimiser = weights, _copy(step.state()) if step else {}
         scores = [row.get(training.monitor, row["epoch"]) for row in done.history]
-        if scores.index(max(scores)) == epoch - 1:
+        if scores.index(max(scores)) == epoch - 1 or not training.select:
             done.best_epoch, done.best = epoch, weights
         yield
 

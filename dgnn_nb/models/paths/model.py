@@ -6,7 +6,7 @@
 __all__ = ['RUN', 'DGNNPathsSettings', 'Gates', 'Side', 'lifts', 'terms', 'score', 'PathNetwork', 'draw_items', 'softmax_loss',
            'block_size', 'PathScorer', 'reasons', 'DGNNPaths']
 
-# %% ../../../nbs/models/paths/model.ipynb #b4544061
+# %% ../../../nbs/models/paths/model.ipynb #5489a3d4
 from collections.abc import Iterator
 from functools import cached_property, reduce
 from itertools import groupby
@@ -36,6 +36,7 @@ from dgnn_nb.models.paths.histories import (
 )
 from .towers import Starts, Towers, degree_features
 from .walks import PATHS, Walker, as_lifts
+from ..plus.spectrum import taste_vectors
 
 # %% ../../../nbs/models/paths/model.ipynb #0d2f5b29
 class DGNNPathsSettings(Settings):
@@ -218,12 +219,12 @@ def block_size(data: Dataset, most: int) -> int:
     "How many users to walk from at once."
     return min(most, 16 * max(1, 2**21 // (data.n_users + data.n_entities)))
 
-# %% ../../../nbs/models/paths/model.ipynb #b65919eb
+# %% ../../../nbs/models/paths/model.ipynb #c2b8b642
 class PathScorer(Scorer):
     "Scores over the whole graph."
 
-    def __init__(self, network: PathNetwork, block: int) -> None:
-        self.network, self.block, self.graph = network, block, network.graph
+    def __init__(self, network: PathNetwork, block: int, data: Dataset) -> None:
+        self.network, self.block, self.graph, self.data = network, block, network.graph, data
         self.view = view_of(self.graph)
         self.starts = network.starts(self.view)
 
@@ -233,16 +234,15 @@ class PathScorer(Scorer):
         items = torch.arange(self.graph.n_items, device=self.view.visible.device)
         return self.network.items(self.view, self.starts, items)
 
-    @property
-    def item_vectors(self) -> Tensor | None:  # type: ignore[override]
-        return self.catalogue.state if self.starts else None
+    @cached_property
+    def item_vectors(self) -> Tensor:  # type: ignore[override]
+        return taste_vectors(self.data).to(self.view.visible.device)
 
-    @property
-    @torch.no_grad()
-    def user_vectors(self) -> Tensor | None:  # type: ignore[override]
-        users = torch.arange(self.graph.n_users, device=self.view.visible.device)
-        who = histories(self.graph, self.view, users)
-        return self.network.user_states(self.starts, who) if self.starts else None
+    @cached_property
+    def user_vectors(self) -> Tensor:  # type: ignore[override]
+        user, item = torch.tensor(self.data.train.T)
+        own = SparseRows(user, item, (self.data.n_users, self.data.n_items))
+        return own.normalised().to(self.item_vectors.device)(self.item_vectors)
 
     @torch.no_grad()
     def rank(self, who: Histories) -> Tensor:
@@ -299,7 +299,7 @@ def reasons(network: PathNetwork, user: int, item: int) -> list[Reason]:
         found += edge_reasons(kind, nodes, slopes[kind])
     return found + units
 
-# %% ../../../nbs/models/paths/model.ipynb #7544c5e6
+# %% ../../../nbs/models/paths/model.ipynb #555940ec
 class DGNNPaths(Model):
     "The memory encoder fused with path evidence, trained on hidden edges."
 
@@ -308,6 +308,7 @@ class DGNNPaths(Model):
 
     def __init__(self, data: Dataset, settings: DGNNPathsSettings) -> None:
         super().__init__(data, settings)
+        self.data = data
         self.network, self.block = PathNetwork(data, settings), block_size(data, settings.block)
 
     @classmethod
@@ -341,7 +342,7 @@ class DGNNPaths(Model):
         return softmax_loss(scores, counts, own.row[target], column[target], s.softmax)
 
     def scorer(self) -> PathScorer:
-        return PathScorer(self.network, self.block)
+        return PathScorer(self.network, self.block, self.data)
 
     def explain(self, user: int, item: int, data: Dataset) -> list[Reason]:
         return reasons(self.network, user, item)

@@ -160,7 +160,7 @@ def _from_others(s: Snapshot, walk: Walk, user: int) -> None:
         r = users.top[place]
         push(walk.items, CIRCLE, histories, users.node[r], users.keys[r], 128)
 
-# %% ../../../nbs/models/plus/evidence.ipynb #b0d7af39
+# %% ../../../nbs/models/plus/evidence.ipynb #5f57d74c
 @inner
 def _from_attributes(s: Snapshot, walk: Walk) -> None:
     attributes, shares = walk.attributes, walk.attributes.sums
@@ -173,7 +173,7 @@ def _from_attributes(s: Snapshot, walk: Walk) -> None:
     shares[0, 0] = shares[0, 1] = shares[0, 2] = shares[0, 3] = 0
     for place in best(attributes, 24):
         r = attributes.top[place]
-        weight = attributes.keys[r] / (np.float32(2) * attributes.keys[attributes.top[0]])
+        weight = attributes.keys[r] / (np.float32(1 + s.dated) * attributes.keys[attributes.top[0]])
         push(walk.items, SUGGESTED, s.attribute_items, attributes.node[r], weight, 24)
 
 

@@ -80,7 +80,7 @@ def contest(scores: Tensor, counts: Tensor, targets: int) -> Tensor:
     rivals = (scores + counts.log().clamp(min=-1e4))[:, targets:].logsumexp(1, keepdim=True)
     return (softplus(rivals - scores[:, :targets]) * counts[:, :targets]).sum(1).mean()
 
-# %% ../../../nbs/models/plus/model.ipynb #28a19b74
+# %% ../../../nbs/models/plus/model.ipynb #92d288d0
 class DGNNPlus(Model):
     "Evidence from items, people, attributes and time, weighed by replaying history."
 
@@ -88,10 +88,11 @@ class DGNNPlus(Model):
     inductive = True
     horizon: Tensor
     training_defaults = {
-        "epochs": 8,
-        "rate_decay": 0.62,
+        "epochs": 6,
+        "rate_decay": 0.5,
+        "select": False,
         "usual_batch": 32,
-        "max_steps": 250,
+        "max_steps": 500,
         "validation_users": 2000,
     }
 

@@ -22,7 +22,7 @@ from .evidence import KINDS, gather
 from .histories import Clock
 from .snapshot import Snapshot
 
-# %% ../../../nbs/models/plus/replay.ipynb #a9c1de40
+# %% ../../../nbs/models/plus/replay.ipynb #173c29ba
 NEWCOMERS = 0.02  # of the users
 
 
@@ -60,6 +60,7 @@ def by_date(
         if not len((known := before(data, cut)).pairs):
             return
         known = known.where((rng.random(data.n_users) >= NEWCOMERS)[known.pairs[:, 0]])
+        assert events.time is not None
         then = (events.time >= cut) & (events.time < cut + clock.horizon) & (events.verdict > 0)
         chosen = events.pairs[then].astype(np.int64)
         chosen = chosen[last_of_each(chosen)]

@@ -18,7 +18,7 @@ from .spectrum import Spectrum, spectrum_of
 from .tallies import RankedLists, luck, ranked
 from .traits import attribute_lists, favourites, item_table, labels_of
 
-# %% ../../../nbs/models/plus/snapshot.ipynb #3de90776
+# %% ../../../nbs/models/plus/snapshot.ipynb #1e23335b
 class Profiles(NamedTuple):
     history: RankedLists
     friends: RankedLists
@@ -36,7 +36,7 @@ class Snapshot(NamedTuple):
     attribute_items: RankedLists
     attribute_mass: Array
     popular: RankedLists  # one list, of all items
-    boost: Array  # [items]: how much more an item is chosen lately than ever
+    boost: Array  # [items]: a factor in retrieval, by trend or else by popularity
     items: Array  # [items, numbers], in the order of ITEM_NUMBERS
     ordered: bool
     dated: bool
@@ -62,7 +62,7 @@ def take_snapshot(data: Dataset, clock: Clock | None, neighbours: int, dim: int)
     near = neighbour_lists(graph, degree, everything, neighbours)
     return completed(data, clock, history, item_users, near, spectrum, len(data.pairs))
 
-# %% ../../../nbs/models/plus/snapshot.ipynb #87a9dcb0
+# %% ../../../nbs/models/plus/snapshot.ipynb #d7bfcd1e
 def completed(
     data: Dataset,
     clock: Clock | None,
@@ -86,7 +86,7 @@ def completed(
     place = np.arange(data.n_items)
     popular = ranked(0 * place, place, 1, appeal)
     popular.weight[:, 0] = (1 if clock else 0.15) / (1 + place / 40)
-    boost = (appeal / np.maximum(degree, 1) ** 0.7) ** 0.7 if clock else np.ones(data.n_items)
+    boost = (appeal / np.maximum(degree, 1) ** 0.7) ** 0.7 if clock else (degree + 1) ** 0.2
     friends = ranked(*data.ties.T, data.n_users, luck(*data.ties.T))
     dislikes = ranked(*data.dislikes[::-1].T, data.n_users)
     labels, kinds = labels_of(data)
@@ -94,7 +94,18 @@ def completed(
         label_items = favourites(data, history)
     return Snapshot(
         Profiles(history, friends, dislikes, labels),
-        *(item_users, near, spectrum, label_items),
-        *(of_items, items_of, mass, popular, boost.astype(np.float32), table),
-        *(is_ordered(data), clock is not None, float(clock.now if clock else 0), pairs),
+        item_users,
+        near,
+        spectrum,
+        label_items,
+        of_items,
+        items_of,
+        mass,
+        popular,
+        boost.astype(np.float32),
+        table,
+        ordered=is_ordered(data),
+        dated=clock is not None,
+        now=float(clock.now if clock else 0),
+        pairs=pairs,
     )

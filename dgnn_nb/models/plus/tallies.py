@@ -63,7 +63,7 @@ def luck(row: Array, column: Array) -> Array:
         x = (x ^ x >> np.uint64(29)) * np.uint64(factor)
     return (x >> np.uint64(40)).astype(np.float32) / 2**24
 
-# %% ../../../nbs/models/plus/tallies.ipynb #a0d20c03
+# %% ../../../nbs/models/plus/tallies.ipynb #dfd1ace9
 class Tally(NamedTuple):
     slot: Array  # [nodes]
     node: Array  # [nodes + 1]: of each row; node[0] counts the rows in use
@@ -77,9 +77,8 @@ GRADES = 512
 
 def new_tally(nodes: int, lanes: int) -> Tally:
     slot, node, top = (np.zeros(nodes + more, np.int32) for more in (0, 1, GRADES + 1))
-    return Tally(
-        slot, node, *(np.zeros(x, np.float32) for x in ((nodes + 1, lanes), nodes + 1)), top
-    )
+    sums, keys = np.zeros((nodes + 1, lanes), np.float32), np.zeros(nodes + 1, np.float32)
+    return Tally(slot, node, sums, keys, top)
 
 
 @inner

@@ -57,7 +57,7 @@ def item_table(data: Dataset, history: RankedLists, dated: bool) -> dict[str, li
         "trend": trends,
     }
 
-# %% ../../../nbs/models/plus/traits.ipynb #07d93098
+# %% ../../../nbs/models/plus/traits.ipynb #0568259e
 def attribute_lists(
     data: Dataset, degree: Array, appeal: Array
 ) -> tuple[RankedLists, RankedLists, Array]:
@@ -76,7 +76,7 @@ def attribute_lists(
 
 def labels_of(data: Dataset) -> tuple[RankedLists, int]:
     "The labels of each user, and the number of labels."
-    links, n = [np.empty((0, 2), np.int64)], 0
+    links, n = list[Array]([np.empty((0, 2), np.int64)]), 0
     for attribute in data.user_attributes.values():
         links.append(attribute.links[attribute.informative] + [0, n])
         n += len(attribute.labels)
