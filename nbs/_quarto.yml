@@ -24,6 +24,7 @@ website:
           - guide/usage.ipynb
           - guide/own_data.ipynb
           - guide/backtests.ipynb
+          - guide/serving.ipynb
           - guide/datasets.ipynb
           - guide/runs.ipynb
           - guide/editing.ipynb

@@ -163,3 +163,16 @@ def test_a_failed_download_gives_the_status(replies, statuses):
     with pytest.raises(InputError, match=f"HTTP status {statuses[0]}"):
         download.fetch("a.txt")
     assert not replies
+
+
+def test_a_run_that_is_replaced_while_it_is_read_opens_as_the_new_one(tmp_path, monkeypatch):
+    fit(out=tmp_path)
+    newer, digest = [fit(seed=1)], hashlib.file_digest
+
+    def replace_first(*arguments):
+        if newer:
+            newer.pop().save(tmp_path, overwrite=True)
+        return digest(*arguments)
+
+    monkeypatch.setattr(hashlib, "file_digest", replace_first)
+    assert dgnn_nb.load_model(tmp_path).run.seed == 1

@@ -196,17 +196,18 @@ def claim(folder: Path, replace: bool) -> Iterator[RunWriter]:
             (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()
 
-# %% ../../nbs/training/runs.ipynb #10584c66
+# %% ../../nbs/training/runs.ipynb #51eee3d6
 def _read_blob(path: Path) -> dict[str, Any]:
     "The file's arrays, copied so that nothing depends on the file any more."
     with path.open("rb") as file:
         if not path.stem.endswith(hashlib.file_digest(file, "sha256").hexdigest()[:16]):
             raise ValueError(f"{path.name} does not match its checksum")
+    path.stat()  # it may have been replaced meanwhile
     return {k: x.numpy().copy() for k, x in safetensors.torch.load_file(path).items()}
 
 
-def _read(folder: Path) -> Run:
-    about = json.loads((folder / "run.json").read_bytes())
+def _read(folder: Path, manifest: bytes) -> Run:
+    about = json.loads(manifest)
     if isinstance(about, dict) and about.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise InputError(
             f"{folder} has format {about['format']}, and this release reads formats 1 to {FORMAT}. "
@@ -230,17 +231,20 @@ def _read(folder: Path) -> Run:
     run.derived = _read_blob(folder / saved.derived) if saved.derived else {}
     return run
 
-# %% ../../nbs/training/runs.ipynb #635c822a
+# %% ../../nbs/training/runs.ipynb #6a623966
 def read_run(folder: Path) -> Run:
     "The run in `folder`, or an `InputError` that says what is wrong with it."
     if not (folder / "run.json").exists():
         raise InputError(f"{folder} is not a saved run: it has no run.json.")
+    manifest = (folder / "run.json").read_bytes()
     try:
-        return _read(folder)
+        return _read(folder, manifest)
     except InputError:
         raise
     except FileNotFoundError as error:
-        cause = f"{Path(error.filename).name} is missing"
+        if (folder / "run.json").read_bytes() != manifest:  # it was replaced while we read it
+            return read_run(folder)
+        cause = f"{Path(error.filename or str(error)).name} is missing"
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         cause = f"run.json, {'.'.join(map(str, first['loc']))}: {first['msg']}"

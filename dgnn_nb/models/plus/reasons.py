@@ -17,10 +17,9 @@ from .scorer import ShortlistScorer
 from .snapshot import Profiles
 from .tallies import RankedLists, ranked
 
-# %% ../../../nbs/models/plus/reasons.ipynb #b361c701
+# %% ../../../nbs/models/plus/reasons.ipynb #7b953b1a
 MEANINGS = {
     "neighbours": "items that go with the user's",
-    "second hop": "items that go with those",
     "similar users": "users with the same items",
     "spectrum": "the user's broad taste",
     "attributes": "facts shared with the user's items",
