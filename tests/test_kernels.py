@@ -15,6 +15,7 @@ from dgnn_nb.aggregation import MemoryLayer
 from dgnn_nb.data.synthetic import planted
 from dgnn_nb.kernels import lanes, memory_network, preference, switch
 from dgnn_nb.kernels.edges import edge_sums
+from dgnn_nb.kernels.memory_layer import Shared, fused_update
 from dgnn_nb.kernels.slots import FusedAggregator
 from dgnn_nb.kernels.sparse import NeighbourSum
 from dgnn_nb.kernels.switch import using_kernels
@@ -201,6 +202,22 @@ def score_groups(items=(0,), offsets=(0, 1), relation=(0,)):
     preference.write_scores(one.clone(), torch.tensor(items), one, one, groups)
 
 
+def hear_shared(rows=0, offsets=0, source=0):
+    links = [torch.tensor(x) for x in ([rows], [0, 1, offsets or 1], [source])]
+    shared = Shared(ONES, *links, ONES[0, :1])
+    fused_update(
+        [ONES[:1]],
+        torch.ones(1, 1, 2, 2),
+        ONES[:, None],
+        ONES[:, :1],
+        None,
+        None,
+        0.2,
+        1e-5,
+        shared,
+    )
+
+
 ONES = torch.ones(2, 2)
 INDEXED = {
     "dots": lambda i: FusedAggregator(2).dots(ONES[:1], ONES, torch.tensor([[i]])),
@@ -211,6 +228,9 @@ INDEXED = {
     "items": lambda i: score_groups(items=[i]),
     "offsets": lambda i: score_groups(offsets=[0, i]),
     "relations": lambda i: score_groups(relation=[i]),
+    "shared rows": lambda i: hear_shared(rows=i),
+    "shared offsets": lambda i: hear_shared(offsets=i),
+    "shared sources": lambda i: hear_shared(source=i),
 }
 
 

@@ -18,7 +18,7 @@ from ..evaluation import Scorer
 from ..models.contract import Settings
 from ..models.plus.spectrum import singular_vectors
 
-# %% ../../nbs/baselines/chebycf.ipynb #37856f03
+# %% ../../nbs/baselines/chebycf.ipynb #e0d81cb6
 class ChebyCFSettings(Settings):
     order: int = Field(8, ge=1, le=64, description="K, the degree of the polynomial")
     flatness: float = Field(1.5, gt=0, le=20, description="φ, of the filter's plateau")
@@ -31,7 +31,7 @@ def coefficients(order: int, flatness: float) -> list[float]:
     plateau = np.polynomial.Chebyshev.interpolate(
         lambda x: (1 - np.sign(x) * abs(x) ** flatness) / 2, order
     )
-    return plateau.coef.tolist()
+    return plateau.coef.astype(float).tolist()
 
 # %% ../../nbs/baselines/chebycf.ipynb #02362c1a
 class ChebyScorer(Scorer):
