@@ -1,5 +1,7 @@
 """The evaluator against scikit-learn and PyG, on seeded random cases."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -63,3 +65,24 @@ def test_top_k_is_a_stable_sort(seed):
     scores = torch.tensor(rng.normal(size=(3, n)).round(int(rng.integers(0, 4)))).float()
     expected = scores.sort(dim=1, descending=True, stable=True).indices[:, :k]
     assert torch.equal(top_k(scores, k)[1], expected)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ties_count_by_their_mean_over_every_way_to_break_them(seed):
+    rng, rest = np.random.default_rng(seed), [3, 8, 18][seed % 3]  # so many are surely ahead
+    scores = np.r_[rng.integers(0, 3, 6), np.full(rest, 9), -9].astype(np.float32)
+    pairs = np.array([[0, len(scores) - 1], *([0, v] for v in range(rng.integers(1, 5)))])
+    part = np.array([0] + [TEST] * (len(pairs) - 1), np.uint8)
+    ids = (text_index(list(map(str, range(n)))) for n in (1, len(scores)))
+    evaluate = Evaluator(Dataset("ties", *ids, pairs, part), "test", "full")
+    orders = np.array([[*order, *[0] * (rest + 1)] for order in permutations(range(6))])
+    every = Dataset(
+        "orders",
+        text_index(list(map(str, range(len(orders))))),
+        text_index(list(map(str, range(len(scores))))),
+        np.concatenate([pairs + np.array([user, 0]) for user in range(len(orders))]),
+        np.tile(part, len(orders)),
+    )
+    broken = DotScorer(torch.eye(len(orders)), torch.tensor((scores + orders / 10).T).float())
+    found = evaluate(DotScorer(torch.ones(1, 1), torch.tensor(scores).unsqueeze(1)))
+    assert found == pytest.approx(Evaluator(every, "test", "full")(broken))

@@ -39,10 +39,11 @@ def test_the_negative_sampler_ends_when_a_user_has_every_item():
 
 
 @pytest.mark.parametrize("protocol", ["sampled", "full"])
-@pytest.mark.parametrize("value", [1.0, torch.nan])
-def test_ties_do_not_inflate_a_metric(protocol, value):
-    constant = DotScorer(torch.ones(1, 1), torch.full((101, 1), value))
-    assert Evaluator(dataset(1, 101, [[0, 0]], [TEST]), "test", protocol)(constant)["HR@10"] == 0
+@pytest.mark.parametrize(("value", "expected"), [(1, 10 / 101), (torch.nan, 0), (-torch.inf, 0)])
+def test_ties_do_not_inflate_a_metric(protocol, value, expected):
+    constant = DotScorer(torch.ones(1, 1), torch.full((101, 1), float(value)))
+    found = Evaluator(dataset(1, 101, [[0, 0]], [TEST]), "test", protocol)(constant)
+    assert found["HR@10"] == pytest.approx(expected)
 
 
 def test_the_ideal_of_ndcg_counts_unfound_items():

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['collaborative_graph', 'TransR', 'BiInteraction', 'KGATSettings', 'KGAT']
 
-# %% ../../nbs/baselines/kgat.ipynb #1cf4b8d9
+# %% ../../nbs/baselines/kgat.ipynb #bb968924
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, normalize
-from torch_geometric.utils import softmax
+from torch_geometric.utils import coalesce, softmax
 
 from .parts.knowledge import Decay, Triples, both_ways, by_relation
 from .parts.layers import embedding_table
@@ -78,7 +78,7 @@ class KGATSettings(Settings):
     fact_weight: float = Field(1.0, ge=0, description="the TransR loss, against BPR")
     weight_decay: float = Field(1.0, ge=0, description="on all embeddings, once for the whole data")
 
-# %% ../../nbs/baselines/kgat.ipynb #5b6b3166
+# %% ../../nbs/baselines/kgat.ipynb #f3a02d89
 class KGAT(Model):
     "Attention from TransR over one graph of interactions and item facts."
 
@@ -105,7 +105,8 @@ class KGAT(Model):
     def attend(self) -> NeighbourSum:
         "The sum over neighbours under the present attention."
         g, weights = self.graph, self.transr.attention(self.nodes, self.graph)
-        return NeighbourSum(g.head, g.tail, g.shape, weights)
+        (head, tail), weights = coalesce(torch.stack([g.head, g.tail]), weights, g.nodes)
+        return NeighbourSum(head, tail, g.shape, weights)
 
     def start_epoch(self, epoch: int) -> None:
         self.gather = self.attend()

@@ -27,7 +27,7 @@ def user_groups(data: Dataset, users: Rows) -> dict[str, Rows]:
     groups = {"random": luck % 20, "interactions": quarters(data.train[:, 0])}
     return groups | ({"friends": quarters(data.ties[:, 0])} if len(data.ties) else {})
 
-# %% ../../nbs/studies/measurement.ipynb #7e065510
+# %% ../../nbs/studies/measurement.ipynb #4b5c0033
 SHOWN: dict[Protocol, tuple[str, str]] = {
     "sampled": ("HR@10", "NDCG@10"),
     "full": ("Recall@20", "NDCG@20"),
@@ -39,7 +39,7 @@ def measure(model: Fitted) -> dict[str, Any]:
     data, split = model.data, model.data.scored_split
     scorer, scores, groups = model.scorer_for(split), {}, {}
     for protocol, shown in SHOWN.items():
-        most = None if protocol == data.protocol else max(500_000_000 // data.n_items, 1)
+        most = None if protocol == data.protocol else max(5_000_000_000 // data.n_items, 1)
         evaluator = Evaluator(data, split, protocol, model.device, most)
         values = pd.DataFrame(evaluator.per_user(scorer))
         scores[protocol] = {"split": split, "users": len(values)} | values.mean().round(6).to_dict()

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Results', 'capture', 'Replay', 'Step']
 
-# %% ../../nbs/training/step.ipynb #41a7fdc2
+# %% ../../nbs/training/step.ipynb #d67472ba
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,21 +16,25 @@ from torch import Tensor
 from ..common.errors import log
 from ..models.contract import Batch, Model
 
-# %% ../../nbs/training/step.ipynb #803c7ab1
+# %% ../../nbs/training/step.ipynb #6b2df2f3
 Results = list[Tensor | None]  # the loss, then each weight's gradient
 
 
 def capture(work: Callable[[], Results], device: torch.device) -> Callable[[], Results]:
     "A function that replays `work` as a CUDA graph."
-    with torch.cuda.device(device):
-        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(3):
-                work()
-        torch.cuda.current_stream().wait_stream(side)
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            results = work()
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+    generator = torch.cuda.default_generators[device.index or 0]
+    unmarked = generator.clone_state()
+    side.wait_stream(torch.cuda.current_stream(device))
+    with torch.cuda.stream(side):  # a recording that fails does not restore the stream itself
+        for _ in range(3):
+            work()
+        try:
+            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                results = work()
+        except RuntimeError:
+            generator.graphsafe_set_state(unmarked)  # or it refuses every later draw
+            raise
 
     def replay() -> Results:
         graph.replay()
@@ -37,17 +42,22 @@ def capture(work: Callable[[], Results], device: torch.device) -> Callable[[], R
 
     return replay
 
-# %% ../../nbs/training/step.ipynb #6f54c5be
+# %% ../../nbs/training/step.ipynb #927bbf25
 class Replay:
     "A model's loss and gradients, recorded for batches of one size."
 
     def __init__(self, model: Model, weights: list[Tensor], batch: Batch) -> None:
         self.model, self.weights, self.rows = model, weights, torch.stack(batch)
         self.run: Callable[[], Results] = self.compute
-        expected = self.compute()
+        same_luck = partial(torch.random.fork_rng, [self.rows.device] * self.rows.is_cuda)
+        with same_luck():
+            expected = self.compute()
         try:
-            replay = capture(self.compute, self.rows.device)
-            for a, b in zip(replay(), expected, strict=True):
+            with same_luck():
+                replay = capture(self.compute, self.rows.device)
+            with same_luck():
+                found = replay()
+            for a, b in zip(found, expected, strict=True):
                 if a is not None and b is not None and not (a - b).norm() <= 1e-3 * b.norm() + 1e-7:
                     raise RuntimeError("its replay gave another result")
             self.run = replay
