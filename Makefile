@@ -2,7 +2,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo lab test lint sync-check export docs
+.PHONY: demo lab test lint sync-check export docs gpu-check
 demo: .venv/.installed
 	.venv/bin/dgnn reproduce --profile demo
 
@@ -14,6 +14,10 @@ test: export OMP_NUM_THREADS = 1
 test: lint sync-check
 	.venv/bin/nbdev-test
 	.venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Needs a card and the data.
+gpu-check: .venv/.installed
+	.venv/bin/python tools/gpu_check.py reports/gpu
 
 lint: .venv/.installed
 	.venv/bin/ruff check .

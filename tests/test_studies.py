@@ -110,9 +110,9 @@ def test_a_failed_job_leaves_the_table_and_an_error(tmp_path, monkeypatch):
     assert "not run" in (tmp_path / "comparison.md").read_text()
 
 
-@pytest.mark.parametrize("profile", ["demo", "paper"])
-def test_profiles_use_every_notebook_and_real_parameters(profile):
-    experiments = plan(profile).values()
+@pytest.mark.parametrize("profiles", [["demo"], ["paper", "gpu"]])
+def test_profiles_use_every_notebook_and_real_parameters(profiles):
+    experiments = [experiment for name in profiles for experiment in plan(name).values()]
     notebooks = {
         path.stem: papermill.inspect_notebook(path) for path in EXPERIMENTS.glob("*.ipynb")
     }
