@@ -172,3 +172,59 @@ def test_evaluate_says_how_much_of_a_test_file_it_scored():
     known = test["user"].isin(train["user"]) & test["item"].isin(train["item"])
     again = len(test.merge(train[["user", "item"]].drop_duplicates()))
     assert (row["pairs"], row["unscored"]) == (known.sum() - again, (~known).sum())
+
+
+@cache
+def shelf():
+    more = {"year": 1990 + CATALOGUE["item"] % 30, "in_stock": CATALOGUE["item"] % 2 == 0}
+    items = CATALOGUE.assign(title=CATALOGUE["title"] + " g1 story", **more)
+    items.loc[items["item"] % 7 > 0, "title"] = "Film " + items["item"].astype(str)
+    return dgnn_nb.fit("rp3beta", dgnn_nb.read_dataset(LOG, items=items))
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        *({name: "g1"} for name in ("genre!", "!genre", "-genre", "genre~")),
+        *({name: "2015"} for name in ("year>", "year<", "year >=")),
+        *({"year": value} for value in (">2015", "!=2015", "1992..1990")),
+        *({"title": value} for value in ("-story", "!story", "10..20")),
+    ],
+    ids=str,
+)
+def test_an_operator_in_a_filter_is_refused_and_never_dropped(where):
+    with pytest.raises(dgnn_nb.InputError, match=r"has no operators|lower end"):
+        shelf().recommend("1", where=where)
+
+
+@pytest.mark.parametrize("yes", [True, "yes", 1, "Y", "TRUE"])
+def test_a_flag_means_the_same_however_it_is_spelt(yes):
+    restocked = shelf().update(items=pd.DataFrame({"item": [1], "in_stock": [yes]}))
+    for where in {"in_stock": True}, {"in_stock": yes}:
+        found = restocked.recommend_new(candidates=["0", "1", "3"], where=where)
+        assert set(found["item"]) == {"0", "1"}
+
+
+def test_an_audience_takes_a_category_in_any_case_before_a_word_of_a_title():
+    assert shelf().audience("G1").equals(shelf().audience("genre:g1"))
+    assert not shelf().audience("G1").equals(shelf().audience("title:g1"))
+
+
+@pytest.mark.parametrize("top", [2, 5])
+def test_an_explanation_shows_what_its_sentence_names_and_adds_up(top):
+    model, rng = fitted(), np.random.default_rng(0)
+    for user, item in zip(model.data.users[:30], rng.choice(model.data.items, 30), strict=True):
+        table = model.explain(user, item, top)
+        own = table[table["kind"] == "item"]
+        assert set(re.findall(r"Film \d+", table["detail"][0])) <= set(own["title"])
+        parts = table.loc[table["kind"] == "evidence", "weight"]
+        assert parts.sum() == pytest.approx(table["weight"][0], abs=1e-3)
+    chosen = model.explain("1", history(1)[0])
+    assert chosen["detail"][0].endswith("You have chosen it before.")
+    assert str(history(1)[0]) not in set(chosen.loc[chosen["kind"] == "item", "id"])
+
+
+def test_a_new_item_is_like_those_that_share_its_attributes():
+    new = pd.DataFrame({"item": ["new"], "title": "New", "genre": "g3"})
+    found = fitted().update(items=new).similar_items("new", k=5)["similar"]
+    assert (found.astype(int) % 5 == 3).all()

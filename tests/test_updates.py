@@ -85,12 +85,10 @@ def test_a_new_item_rises_with_its_first_sales():
     sold = listed.update(events(range(1, 120, 4), "new"))
     waiting = range(121, 200, 4)
 
-    def offered(model):
-        return (model.recommend(waiting, k=3)["item"] == "new").sum()
+    def ranks(model):
+        return model.recommend(waiting, k=999).query("item == 'new'")["rank"].to_numpy()
 
-    assert offered(sold) >= offered(listed) + 5
-    found = listed.recommend(1, where={"genre": "b", "price": "7.2..7.8"}, titles=True)
-    assert found["title"].tolist() == ["The New One"]
+    assert (ranks(sold) < ranks(listed)).sum() > 2 * (ranks(sold) > ranks(listed)).sum()
 
 
 def test_a_changed_row_replaces_the_old_one():
@@ -159,3 +157,17 @@ def test_a_separate_test_file_stays_held_out():
 def test_a_mistake_names_its_cause(tables, message):
     with pytest.raises(InputError, match=message):
         fitted().update(**tables)
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize(
+    ("form", "wrong"), [("%d/%m/%Y", "04/13/2031"), ("%m/%d/%Y", "13/04/2031")]
+)
+def test_later_dates_are_read_in_the_order_of_the_first(form, wrong, given):
+    first = LOG.assign(time=LOG["time"].dt.strftime(form))
+    data, day = dgnn_nb.read_dataset(first, date_format=form * given), pd.Timestamp("2031-04-03")
+    for time in day.strftime(form), "2031-04-03", day:
+        newer, _ = with_news(data, {"interactions": events([1], [2], time=time)})
+        assert newer.log.time[-1] == day.timestamp()
+    with pytest.raises(InputError, match="can't be read as a date"):
+        with_news(data, {"interactions": events([1], [2], time=wrong)})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extended', 'with_later_users', 'with_later_items']
 
-# %% ../../nbs/data/later_attributes.ipynb #40987213
+# %% ../../nbs/data/later_attributes.ipynb #1e796a62
 import re
 from dataclasses import replace
 
@@ -14,13 +14,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ..common.errors import InputError, log
-from .attributes import categories, labelled, quantities, vectors_in, words
+from .attributes import categories, flags_like, labelled, quantities, vectors_in, words
 from .columns import plain
 from .dataset import Attribute, Dataset, Rows, text_index
 from .side import with_labels
 from .values import as_numbers, as_text, explode, folded, is_lists, tidy
 
-# %% ../../nbs/data/later_attributes.ipynb #311bfbe6
+# %% ../../nbs/data/later_attributes.ipynb #26219fb9
 def _measured(one: Attribute, columns: list[pd.Series]) -> Attribute:
     column, old, label = columns[0], one.values, one.links[:, 1]
     assert old is not None
@@ -55,7 +55,7 @@ def _named(one: Attribute, column: pd.Series) -> Attribute:
         split = cells.index.isin(parts.index[pd.Index(folded(parts)).isin(known)])
         split &= ~pd.Index(folded(cells)).isin(known)
         cells = pd.concat([cells[~split], parts[split[parts.index]]])
-        names = cells.set_axis(names.index[cells.index])
+        names = flags_like(one.labels, cells).set_axis(names.index[cells.index])
     new = labelled(one.kind, names, 0)
     labels = one.labels.append(new.labels[~pd.Index(folded(new.labels)).isin(known)])
     row = pd.Index(folded(labels)).get_indexer_for(folded(new.labels))

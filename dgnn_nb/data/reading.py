@@ -138,7 +138,7 @@ def _with_catalogues(data: Dataset, tables: list[pd.DataFrame]) -> Dataset:
             data = side.with_attribute(data, name, one)
     return data
 
-# %% ../../nbs/data/reading.ipynb #7b668e13
+# %% ../../nbs/data/reading.ipynb #a01499f3
 def read_dataset(
     interactions: Source,  # user, item; optionally time, rating, weight and type
     social: Source | None = None,  # user, friend; optionally trust
@@ -186,7 +186,7 @@ def read_dataset(
     data = from_table(name or file or "data", table, lowest, min_rating is not None)
     reading = {"columns": json.loads(json.dumps(chosen, default=str)), "names": names}
     reading |= {"lowest": lowest and float(lowest), "must_rate": min_rating is not None}
-    data = replace(data, reading=reading | {"date_format": date_format})
+    data = replace(data, reading=reading | {"date_format": table.attrs.get("date_format")})
     del table
     catalogued = not any(_same(wide, interactions) for wide in (categories, items, users))
     data = _split(replace(data, catalogued=catalogued), split, ratios, seed)

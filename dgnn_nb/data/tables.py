@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'read_table']
 
-# %% ../../nbs/data/tables.ipynb #11f45a74
+# %% ../../nbs/data/tables.ipynb #96f0378c
 import csv
 import lzma
 import re
@@ -24,7 +24,7 @@ from python_calamine import CalamineError
 from ..common.errors import InputError, log
 from .columns import Request, chosen, form, listed, match, plain
 from .files import check_size, open_file, open_frame
-from .times import as_times, holds_dates
+from .times import as_times, holds_dates, order_of
 from .values import TEXT, as_ids, as_numbers, as_text, note, tidy
 
 # %% ../../nbs/data/tables.ipynb #dee35024
@@ -105,12 +105,13 @@ def _read(source: Source, request: Request) -> tuple[pd.DataFrame, pd.DataFrame,
         cells = _without_frills(cells, header, request.where)
     return head, cells, at
 
-# %% ../../nbs/data/tables.ipynb #f15f4735
+# %% ../../nbs/data/tables.ipynb #2c44714b
 def _parse(columns: dict[str, pd.Series], about: dict[str, Any], date_format: str | None) -> Any:
     def parse(role: str) -> Any:
         column, where = columns.pop(role), about["where"]
         if role == "time":
             times, about["dated"] = as_times(column, where, about["names"][role], date_format)
+            about["date_format"] = date_format or order_of(column)
             return times
         if role in ("rating", "weight"):
             return as_numbers(column, where, f"; to ignore it, set {role}=None in `columns`")

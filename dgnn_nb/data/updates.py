@@ -105,7 +105,7 @@ def with_more(data: Dataset, table: pd.DataFrame) -> tuple[Dataset, Rows]:
         np.int64
     )
 
-# %% ../../nbs/data/updates.ipynb #85f9dd7c
+# %% ../../nbs/data/updates.ipynb #e90e61c7
 def _reader(
     data: Dataset, sources: dict[str, Any], columns: Columns | None, date_format: str | None
 ) -> Callable[[str], pd.DataFrame]:
@@ -144,6 +144,9 @@ def with_news(
     new = with_items(
         replace(new, users=side.grown(new.users, *users)), side.grown(new.items, *items)
     )
+    for kind in "users", "items":
+        if len(added := getattr(new, kind)[len(getattr(data, kind)) :]):
+            log.info(f"Added {len(added):,} new {kind[:-1]}(s), such as {added[0]!r}.")
     changed = data.pairs[:0]
     if "interactions" in tables:
         new, changed = with_more(new, tables["interactions"])

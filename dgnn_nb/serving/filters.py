@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['matching']
 
-# %% ../../nbs/serving/filters.ipynb #7fea74f5
+# %% ../../nbs/serving/filters.ipynb #5be7c269
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import reduce
@@ -15,16 +16,21 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError, unknown
-from ..data.attributes import words
+from ..data.attributes import flags_like, words
 from ..data.columns import USUAL, plain
 from ..data.dataset import Attribute, Dataset, Mask, Rows, as_text_ids, text_index
 from ..data.times import as_times
 from ..data.values import as_numbers, folded, spell
 
-# %% ../../nbs/serving/filters.ipynb #6464346f
+# %% ../../nbs/serving/filters.ipynb #173de7b3
+_RANGES = "`where` has no operators. Give values, or for numbers and dates a range such as 2015.."
+
+
 def _attribute(data: Dataset, kind: str, name: str) -> Attribute:
     own: dict[str, Attribute] = getattr(data, f"{kind}_attributes")
     names = list(dict.fromkeys([*own, *(data.relations if kind == "item" else ())]))
+    if name not in names and re.search(r"^\s*-|[!<>=~^*≠≤≥]", str(name)):
+        raise InputError(f"Can't filter by {name!r}: {_RANGES}")
     short = plain(str(name))
     alike = [short, f"{short}s", short.removesuffix("s"), f"{short[:-1]}ies"]
     alike += ["category"] * (short in USUAL["category"] and "category" in names and len(own) < 2)
@@ -39,21 +45,26 @@ def _attribute(data: Dataset, kind: str, name: str) -> Attribute:
     labels = data.items.append(data.entities)[used].str.removeprefix(f"{found[0]}:")
     return Attribute("category", text_index(labels), np.c_[head[fits], label], label >= 0)
 
-# %% ../../nbs/serving/filters.ipynb #4ca87834
+# %% ../../nbs/serving/filters.ipynb #9a9fdbb5
 def _owners(one: Attribute, name: str, value: str) -> Rows:
     "The owners that have one value."
     owner, label = one.links.T
     if one.kind == "vector":
         raise InputError(f"{name!r} holds vectors, which `where` can't filter on.")
+    operator = r"\s*[!<>=~≠≤≥]" + r"|\s*-|.*(\d\.\.|\.\.\d)" * (one.kind == "words")
+    if one.kind != "category" and re.match(operator, value):
+        raise InputError(f"Can't match the {one.kind} of {name!r} with {value!r}: {_RANGES}")
     if one.values is not None:
         ends = pd.Series((value.split("..", 1) * 2)[:2], name=name)
         low, high = as_times(ends, "where")[0] if one.kind == "date" else as_numbers(ends, "where")
         if np.isnan([low, high]).all():
             raise InputError(f"`where` needs a value or a range for {name!r}, not {value!r}.")
+        if low > high:
+            raise InputError(f"The range {value!r} for {name!r} must begin with its lower end.")
         return owner[~((one.values < low) | (one.values > high))]
     parts = words(pd.Series([value])).tolist() if one.kind == "words" else []
     labels, found = folded(one.labels), []
-    for part in folded(parts or [value]):
+    for part in folded(parts or flags_like(one.labels, pd.Series([value]))):
         if not (fits := np.asarray(labels == part, bool)).any():
             hint = "".join(f" Did you mean {x!r}?" for x in get_close_matches(value, one.labels, 1))
             raise InputError(f"Nothing has the {name} {value!r}.{hint}")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Method', 'as_trained', 'Fitted']
 
-# %% ../../nbs/serving/fitted.ipynb #50d4c735
+# %% ../../nbs/serving/fitted.ipynb #47ab803c
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, partial, wraps
@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from ..common.errors import log, unknown
+from ..common.errors import InputError, log, unknown
 from ..common.host import own_torch_state
 from ..data.dataset import SPLITS, Protocol, Split
 from ..evaluation import Evaluator, Scorer
@@ -38,7 +38,7 @@ def as_trained(method: Method) -> Method:
 
     return cast(Method, call)
 
-# %% ../../nbs/serving/fitted.ipynb #94cf4708
+# %% ../../nbs/serving/fitted.ipynb #dfb864d1
 class Fitted:
     "A run that can be scored and saved."
 
@@ -73,6 +73,10 @@ class Fitted:
         split = split or self.data.scored_split
         if split not in ("valid", "test"):
             raise unknown("split", split, ("valid", "test"))
+        if not len(self.data.select("valid", "test")):
+            raise InputError(
+                f"Nothing of {self.data.name} is held out, as after an update. Use a backtest."
+            )
         protocol = protocol or self.data.protocol
         evaluator = self._evaluator(split, protocol)
         pairs, held = (

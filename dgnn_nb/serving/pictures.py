@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['HEADINGS', 'MEASURES', 'draw_reasons']
 
-# %% ../../nbs/serving/pictures.ipynb #b3ffe30e
+# %% ../../nbs/serving/pictures.ipynb #64f9cb55
 import textwrap
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from ..common.style import COLOURS, as_text, canvas
+from ..models.plus.reasons import START
 
-# %% ../../nbs/serving/pictures.ipynb #121c5094
+# %% ../../nbs/serving/pictures.ipynb #d8baec06
 HEADINGS = {
     "evidence": "Kinds of evidence",
     "item": "The user's items",
@@ -27,7 +28,8 @@ MEASURES = ("similarity to the item", "their score for the item", "their share o
 
 def draw_reasons(table: pd.DataFrame) -> Figure:
     "Bars for the rows of an `explanation`."
-    groups = [rows for kind, rows in table.groupby("kind", sort=False) if kind in HEADINGS]
+    shown = table[table["detail"] != START]
+    groups = [rows for kind, rows in shown.groupby("kind", sort=False) if kind in HEADINGS]
     heights, summary = [len(rows) + 0.5 for rows in groups] or [1], table.iloc[0]
     size = 0.9 + 0.24 * sum(heights) + 0.8 * len(heights)
     figure, panels = canvas(7, size, nrows=len(heights), height_ratios=heights, squeeze=False)

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['known_rows', 'rules_of', 'visit_of', 'asked_users', 'entity_rows', 'lists_frame']
 
-# %% ../../nbs/serving/queries.ipynb #7d1831d2
+# %% ../../nbs/serving/queries.ipynb #7292beb7
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..data.dataset import Dataset, Mask, Rows, as_text_ids, find, rows_of
 from ..data.reading import id_pairs
 from ..data.side import rows_in
 from ..data.tables import read_table
+from ..data.values import folded
 from ..models.scorers import Visit
 from .ranking import Lists
 from .rules import Pairs, Rules
@@ -131,16 +133,27 @@ def asked_users(
             visits[row] = visit
     return pd.unique(rows), strangers, visits
 
-# %% ../../nbs/serving/queries.ipynb #45835543
+# %% ../../nbs/serving/queries.ipynb #3f284ce9
 def entity_rows(data: Dataset, facts: Any) -> Rows:
     "The entity row of each of `facts`."
     if not len(data.facts):
         raise InputError(f"A new item needs item facts in the data, and {data.name} has none.")
     prefixes = ["category:", "", *(f"{relation}:" for relation in data.relations)]
-    titles = [f"{name}:" for name, one in data.item_attributes.items() if one.kind == "words"]
+    texts = [f"{name}:" for name, one in data.item_attributes.items() if one.kind == "words"]
+    titles = [prefix for prefix in prefixes if prefix in texts]
     prefixes.sort(key=titles.__contains__)
     nodes = data.items.append(data.entities)
-    ids = [next((p + i for p in prefixes if p + i in nodes), i) for i in as_text_ids(facts)]
+
+    @cache
+    def in_any_case() -> dict[str, str]:
+        return dict(zip(folded(data.entities), data.entities, strict=True))
+
+    def node(fact: str) -> str:
+        names = [prefix + fact for prefix in prefixes]
+        exact = [x for x in names[: len(names) - len(titles)] if x in nodes]
+        return next(filter(None, exact or map(in_any_case().get, folded(names))), fact)
+
+    ids = [*map(node, as_text_ids(facts))]
     return known_rows(nodes, ids, "category or entity")
 
 # %% ../../nbs/serving/queries.ipynb #a9d9886f

@@ -194,7 +194,7 @@ class Recommender(Answering):
         newer.recommend(data.users[0], k=1)
         return newer
 
-# %% ../../nbs/serving/recommender.ipynb #8fb7bd2b
+# %% ../../nbs/serving/recommender.ipynb #f79dd480
 def fit(
     model: str | None = None,  # a name from `list_models`
     data: Dataset | None = None,
@@ -207,6 +207,8 @@ def fit(
     **settings: Any,
 ) -> Recommender:
     "Train a model."
+    if isinstance(model, Dataset):
+        raise InputError(f"Name the model before the data, as in fit({DEFAULT_MODEL!r}, data).")
     where, folder = pick_device(device), None if out is None else Path(out).expanduser()
     if resume and (overwrite or folder is None):
         raise InputError("Resuming needs the run's folder as `out`, and excludes overwriting.")

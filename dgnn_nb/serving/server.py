@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Server', 'for_users', 'item_cosines', 'for_items', 'for_facts']
 
-# %% ../../nbs/serving/server.ipynb #ec308330
+# %% ../../nbs/serving/server.ipynb #06aca771
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..common.errors import InputError
 from ..data.dataset import Dataset, Mask, Rows
 from ..evaluation import Scorer
 from ..models.plus.spectrum import taste_vectors
@@ -93,10 +94,12 @@ class Server:
             else self.vectors[items]
         )
 
-# %% ../../nbs/serving/server.ipynb #66ba43e2
+# %% ../../nbs/serving/server.ipynb #e900888e
 def for_users(
     server: Server, rules: Rules, visits: Mapping[int, Visit], include_seen: bool = False
 ) -> Top:
+    if include_seen not in (True, False):
+        raise InputError(f"include_seen must be True or False, not {include_seen!r}.")
     scorer, n_items = server.scorer, server.data.n_items
     clicks = [np.c_[np.full(len(x.items), user), x.items] for user, x in visits.items()]
     rules, own = rules.hiding(server.disliked), server.seen if include_seen else None

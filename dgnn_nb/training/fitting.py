@@ -89,7 +89,7 @@ def restore(run: Run, device: torch.device, in_use: bool, changed: Rows | None =
         model.adopt(run.derived, changed)
     return model.eval()
 
-# %% ../../nbs/training/fitting.ipynb #a7193f3a
+# %% ../../nbs/training/fitting.ipynb #262c3025
 _LIGHTEN = "Use less data, a smaller dim, or a lighter model."
 
 
@@ -132,6 +132,8 @@ def _summary(run: Run) -> str:
     done, monitor = run.selection, run.training.monitor
     best = done.history[done.best_epoch - 1]
     score = (
-        f"validation {monitor} {best[monitor]:.4f}" if monitor in best else "no validation pairs"
+        f"validation {monitor} {best[monitor]:.4f}"
+        if monitor in best and len(run.data.select("valid"))
+        else "no validation pairs"
     )
     return f"{run.model}: kept epoch {done.best_epoch} of {len(done.history)} ({score})."
