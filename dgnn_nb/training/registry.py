@@ -15,7 +15,7 @@ from ..common.errors import unknown
 from ..models.contract import Model, Settings
 from .trainer import Training
 
-# %% ../../nbs/training/registry.ipynb #e1b28c7d
+# %% ../../nbs/training/registry.ipynb #b2aef309
 MODELS = {
     "dgnn-plus": "models.plus.model:DGNNPlus",
     "dgnn-paths": "models.paths.model:DGNNPaths",
@@ -30,9 +30,11 @@ MODELS = {
     "chebycf": "baselines.chebycf:ChebyCF",
     "bpr-mf": "baselines.bpr_mf:BPRMF",
     "lightgcn": "baselines.lightgcn:LightGCN",
+    "simgcl": "baselines.simgcl:SimGCL",
     "ngcf": "baselines.ngcf:NGCF",
     "gccf": "baselines.gccf:GCCF",
     "dgcf": "baselines.dgcf:DGCF",
+    "sasrec": "baselines.sasrec:SASRec",
     "samn": "baselines.samn:SAMN",
     "eatnn": "baselines.eatnn:EATNN",
     "diffnet": "baselines.diffnet:DiffNet",
