@@ -36,21 +36,21 @@ def info_nce(one: Tensor, other: Tensor, kept: Tensor, temperature: float) -> Te
     logits = torch.baddbmm(kept.to(one.dtype).log().unsqueeze(1), one, other.mT)
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).where(kept, 0).sum() / kept.sum()
 
-# %% ../../nbs/baselines/simgcl.ipynb #0afd5e74
+# %% ../../nbs/baselines/simgcl.ipynb #59c6c712
 class SimGCLSettings(NodeSettings):
     layers: int = Field(3, ge=1, le=8, description="L, the steps of propagation")
     noise: float = Field(0.1, ge=0, description="ε, the length of each layer's noise")
-    contrast: float = Field(0.2, ge=0, description="λ, the contrastive loss against BPR")
+    contrast: float = Field(0.05, ge=0, description="λ, the contrastive loss against BPR")
     temperature: float = Field(0.2, gt=0, description="τ, of the contrastive softmax")
     group: int = Field(2048, ge=2, le=16_384, description="the most nodes contrasted together")
     weight_decay: float = Field(1e-4, ge=0, description="the penalty on a batch's embeddings")
 
-# %% ../../nbs/baselines/simgcl.ipynb #9e759e03
+# %% ../../nbs/baselines/simgcl.ipynb #92c59955
 class SimGCL(NodeModel):
     "LightGCN with a contrastive loss between two noisy views."
 
     Settings = SimGCLSettings
-    training_defaults = {"patience": 15}
+    training_defaults = {"learning_rate": 0.05, "patience": 20}
 
     def __init__(self, data: Dataset, settings: SimGCLSettings) -> None:
         edges, nodes = joint_graph(data)
