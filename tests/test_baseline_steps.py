@@ -15,7 +15,9 @@ DATA = planted(users=40, items=96).for_training()
 
 
 @pytest.mark.parametrize("times", [DATA.times, None], ids=["ordered", "unordered"])
-@pytest.mark.parametrize(("name", "settings"), [("sasrec", {}), ("simgcl", {"group": 16})])
+@pytest.mark.parametrize(
+    ("name", "settings"), [("sasrec", {}), ("simgcl", {"group": 16}), ("kgin", {})]
+)
 def test_a_step_never_reads_a_value_on_the_host(name, settings, times):
     # Meta tensors have no values, so any shape or branch that depends on one raises.
     data = replace(DATA, times=times)

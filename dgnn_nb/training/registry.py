@@ -15,7 +15,7 @@ from ..common.errors import unknown
 from ..models.contract import Model, Settings
 from .trainer import Training
 
-# %% ../../nbs/training/registry.ipynb #b2aef309
+# %% ../../nbs/training/registry.ipynb #3a011993
 MODELS = {
     "dgnn-plus": "models.plus.model:DGNNPlus",
     "dgnn-paths": "models.paths.model:DGNNPaths",
@@ -28,6 +28,8 @@ MODELS = {
     "rp3beta": "baselines.rp3beta:RP3Beta",
     "ease": "baselines.ease:EASE",
     "chebycf": "baselines.chebycf:ChebyCF",
+    "ials": "baselines.ials:IALS",
+    "path-blend": "baselines.path_blend:PathBlend",
     "bpr-mf": "baselines.bpr_mf:BPRMF",
     "lightgcn": "baselines.lightgcn:LightGCN",
     "simgcl": "baselines.simgcl:SimGCL",
@@ -46,6 +48,7 @@ MODELS = {
     "hgt": "baselines.hgt:HGT",
     "herec": "baselines.herec:HERec",
     "kgat": "baselines.kgat:KGAT",
+    "kgin": "baselines.kgin:KGIN",
     "kgnn-ls": "baselines.kgnn_ls:KGNNLS",
     "ripplenet": "baselines.ripplenet:RippleNet",
     "cfkg": "baselines.cfkg:CFKG",
