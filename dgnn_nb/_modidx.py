@@ -2031,6 +2031,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'dgnn_nb/studies/tables.py'),
                                         'dgnn_nb.studies.tables.caption_for': ( 'studies/tables.html#caption_for',
                                                                                 'dgnn_nb/studies/tables.py'),
+                                        'dgnn_nb.studies.tables.has_seeds': ('studies/tables.html#has_seeds', 'dgnn_nb/studies/tables.py'),
+                                        'dgnn_nb.studies.tables.holm': ('studies/tables.html#holm', 'dgnn_nb/studies/tables.py'),
                                         'dgnn_nb.studies.tables.paired_test': ( 'studies/tables.html#paired_test',
                                                                                 'dgnn_nb/studies/tables.py'),
                                         'dgnn_nb.studies.tables.readable': ('studies/tables.html#readable', 'dgnn_nb/studies/tables.py'),

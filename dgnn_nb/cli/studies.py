@@ -67,9 +67,9 @@ def backtest(
     table = dgnn_nb.backtest(data.load(), model, days, folds, **options)
     write_table(table.round(6).reset_index(), None)
 
-# %% ../../nbs/cli/studies.ipynb #1b291bd6
+# %% ../../nbs/cli/studies.ipynb #13ff76a6
 def reproduce(
-    profile: Annotated[str, Option(help="demo (minutes, no download) or paper.")] = "demo",
+    profile: Annotated[str, Option(help="demo (minutes, no download), paper or gpu.")] = "demo",
     only: Annotated[list[str] | None, Option(help="Run this experiment; repeatable.")] = None,
     out: Annotated[Path | None, Option(help="By default out/demo, or reports for paper.")] = None,
     redraw: Annotated[bool, Option("--redraw", help="Only draw, from the records.")] = False,

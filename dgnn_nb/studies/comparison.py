@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_MODELS', 'until_converged', 'run_models', 'settings_table', 'budget', 'main_table', 'compare']
 
-# %% ../../nbs/studies/comparison.ipynb #4d485960
+# %% ../../nbs/studies/comparison.ipynb #f1c1ea73
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from .study import Jobs, Study, seeds_of
 from dgnn_nb.studies.tables import (
     BOTH,
     MAIN,
+    TESTS,
     Runs,
     beside_papers,
     caption_for,
@@ -40,9 +41,14 @@ def until_converged(model: str, data: Dataset) -> dict[str, Any]:
     steps = max(own.max_steps, 16)
     return {"epochs": 300, "patience": 20, "max_steps": steps, "monitor": MAIN[data.protocol][1]}
 
-# %% ../../nbs/studies/comparison.ipynb #76b8986e
+# %% ../../nbs/studies/comparison.ipynb #e0f95d8b
 def run_models(
-    jobs: Jobs, data: Dataset, models: Mapping[str, int], trials: int, converge: bool = False
+    jobs: Jobs,
+    data: Dataset,
+    models: Mapping[str, int],
+    trials: int,
+    converge: bool = False,
+    untuned: Sequence[str] = (),
 ) -> Runs:
     "The records of each model, under its number of seeds."
     for model in models:  # mistakes surface before any training
@@ -50,7 +56,7 @@ def run_models(
     fixed = {"refit": False} if "test" in data.borrowed else {}  # that refit could not be scored
     work = {}
     for model, seeds in models.items():
-        chosen = choose(jobs, model, data, trials) if trials else {}
+        chosen = choose(jobs, model, data, trials) if trials and model not in untuned else {}
         given = fixed | (until_converged(model, data) if converge else {})
         work[model] = [] if chosen is None else seeds_of(model, data, seeds, **chosen, **given)
     return jobs.run(work)
@@ -70,26 +76,29 @@ def settings_table(runs: Runs) -> pd.DataFrame:
     columns = ["from", "settings", "kept epochs"]
     return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("model")
 
-# %% ../../nbs/studies/comparison.ipynb #84885612
-def budget(trials: int) -> str:
+# %% ../../nbs/studies/comparison.ipynb #e047bb74
+def budget(trials: int, untuned: Sequence[str] = ()) -> str:
     "How the settings were chosen, for a caption."
-    return f"Each model had {trials} tuning trials." if trials else "Each model has its defaults."
+    but = f" but {' and '.join(untuned)}" if untuned else ""
+    return (
+        f"Each model{but} had {trials} tuning trials." if trials else "Each model has its defaults."
+    )
 
 
 def main_table(
-    study: Study, data: Dataset, runs: Runs, trials: int, benchmark: str = ""
+    study: Study, data: Dataset, runs: Runs, tuning: str, benchmark: str = ""
 ) -> pd.DataFrame:
     "Write both protocols side by side, with each model's test against the best other."
     table = summarise(runs, "model").join(tested(runs, MAIN[data.protocol]))
     table = beside_papers(table, benchmark, BOTH)
     if cut_short := [model for model in runs if still_improving(runs[model])]:
         table["note"] = pd.Series("not converged", cut_short)
-    study.table(table, f"{budget(trials)} {caption_for(runs)}")
-    study.table(settings_table(runs), budget(trials), "-settings")
+    study.table(table, f"{tuning} {caption_for(runs)} {TESTS}")
+    study.table(settings_table(runs), tuning, "-settings")
     study.figure(draw_scores(runs, data.name, list(MAIN.values())))
     return table
 
-# %% ../../nbs/studies/comparison.ipynb #a6c17024
+# %% ../../nbs/studies/comparison.ipynb #1e17ef0d
 DEFAULT_MODELS = ("dgnn-plus", "dgnn", "dskreg", "lightgcn", "rp3beta", "popularity")
 
 
@@ -114,6 +123,6 @@ def compare(
     names = [models] if isinstance(models, str) else models or usual
     study = Study(out or Path("out/compare", label_of(data)), "comparison", ray=ray, device=device)
     runs = run_models(study, data, dict.fromkeys(names, seeds), trials)
-    table = main_table(study, data, runs, trials)
+    table = main_table(study, data, runs, budget(trials))
     study.finish()
     return table
