@@ -7,20 +7,32 @@ permissions:
   contents: read
 jobs:
   test:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
-      - uses: quarto-dev/quarto-actions/setup@v2
-      - run: bash .ci/run
-      - uses: actions/upload-pages-artifact@v3
+      - name: Install torch's CPU build, since the CUDA one would fill the disk
+        run: |
+          python -m venv .venv
+          pipx run uv pip install --python .venv --torch-backend cpu -c constraints.txt torch
+      - run: make demo
+      - run: make test
+      - if: runner.os == 'Linux'
+        uses: quarto-dev/quarto-actions/setup@v2
+      - if: runner.os == 'Linux'
+        run: make docs
+      - if: runner.os == 'Linux'
+        uses: actions/upload-pages-artifact@v5
         with:
           path: _docs
+  # This needs Settings > Pages > Source set to "GitHub Actions", once.
   publish:
     if: github.event_name == 'push'
     needs: test
@@ -34,4 +46,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
