@@ -51,7 +51,7 @@ docs: .venv/.installed
 	.venv/bin/python .ci/links.py _docs
 
 .venv/.installed: settings.ini constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Python 3.14 or later is needed: name it with make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q -c constraints.txt -e '.[dev,ray]'
 	touch $@

@@ -27,14 +27,14 @@ IMPORTED = {
     if path.stem not in ("__init__", "_modidx") and ".ipynb_checkpoints" not in path.parts
 }
 
-# %% ../../nbs/common/source.ipynb #528873f8
+# %% ../../nbs/common/source.ipynb #31193755
 def _parts(node: ast.AST) -> Iterator[tuple[str, Any]]:
     "The fields of `node` that can change what it computes."
     for field, value in ast.iter_fields(node):
         if isinstance(value, list):
             value = [x for x in value if not _is_prose(x)]
         is_hint = field == "returns" or (field == "annotation" and isinstance(node, ast.arg))
-        if not (is_hint or value is None or value == []):
+        if not (is_hint or value is None or value == [] or field == "is_lazy"):
             yield field, value
 
 

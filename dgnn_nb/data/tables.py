@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,8 +68,8 @@ def _unnamed(request: Request, head: pd.DataFrame, at: dict[str, int]) -> dict[s
         at = at | {role: 2} if stars else at
     return at
 
-# %% ../../nbs/data/tables.ipynb #15db50c1
-Source: TypeAlias = pd.DataFrame | str | Path
+# %% ../../nbs/data/tables.ipynb #267d374c
+Source = pd.DataFrame | str | Path
 _UNREADABLE = OSError, EOFError, ValueError, pa.ArrowException, CalamineError
 _DAMAGED = zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, csv.Error, TypeError
 

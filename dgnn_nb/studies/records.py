@@ -63,7 +63,7 @@ def identify(job: Job, data: Dataset, data_checksum: str) -> tuple[str, Record]:
     stem = f"{label}-backtest" if job.window else label
     return f"{stem}.{job.model}.{job.seed}.{key}.json", {"dataset": label} | identity
 
-# %% ../../nbs/studies/records.ipynb #366b3c20
+# %% ../../nbs/studies/records.ipynb #12251d18
 TRAINING_AND_SCORING = (
     "data.dataset:Dataset",
     "training.trainer:Training",
@@ -80,6 +80,7 @@ NO_EFFECT = (
     "common.errors",
     "common.host",
     "common.limits",
+    "common.source",
     "kernels.switch",
     "training.provenance",
 )
