@@ -63,12 +63,12 @@ def item_candidates(data: Dataset, most: int) -> tuple[Rows, Rows]:
     neighbour, relation = np.ascontiguousarray(tables[:, :, :width])
     return neighbour, relation
 
-# %% ../../nbs/data/candidates.ipynb #1baa6027
+# %% ../../nbs/data/candidates.ipynb #86a74b83
 def user_candidates(data: Dataset, most: int) -> Rows:
     "Each user's training items, [n_users, at most `most`]; -1 marks an empty slot."
     data = data.for_training()
     user, item = data.pairs.T
     age = ages(user, data.times, np.random.default_rng(0))
-    table, kept = np.full((data.n_users, min(most, age.max(initial=0) + 1)), -1), age < most
+    table, kept = np.full((data.n_users, min(most, int(age.max(initial=0)) + 1)), -1), age < most
     table[user[kept], age[kept]] = item[kept]
     return table

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'read_table']
 
-# %% ../../nbs/data/tables.ipynb #96f0378c
+# %% ../../nbs/data/tables.ipynb #282d2e8a
 import csv
 import lzma
 import re
@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -68,8 +68,8 @@ def _unnamed(request: Request, head: pd.DataFrame, at: dict[str, int]) -> dict[s
         at = at | {role: 2} if stars else at
     return at
 
-# %% ../../nbs/data/tables.ipynb #267d374c
-Source = pd.DataFrame | str | Path
+# %% ../../nbs/data/tables.ipynb #654afccd
+Source: TypeAlias = pd.DataFrame | str | Path  # noqa: UP040, since isinstance needs it
 _UNREADABLE = OSError, EOFError, ValueError, pa.ArrowException, CalamineError
 _DAMAGED = zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, csv.Error, TypeError
 

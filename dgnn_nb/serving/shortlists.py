@@ -20,7 +20,7 @@ from .ranking import Top, stepped
 from .rules import Pairs, Rules
 from .top_k import top_k
 
-# %% ../../nbs/serving/shortlists.ipynb #e181a7e9
+# %% ../../nbs/serving/shortlists.ipynb #98fc634b
 NARROW = 1000
 Pool = tuple[Tensor, Tensor]  # items and scores, [users, c], on the CPU
 
@@ -47,13 +47,13 @@ def _scored(scorer: Retriever, rows: Tensor, users: Rows, given: Rows | Pairs) -
         ) else items.float()
     place, item = map(torch.from_numpy, given.of(users))
     column = torch.arange(len(place)) - torch.searchsorted(place, place)
-    items = item.new_zeros(len(rows), given.counts(users).max())
+    items = item.new_zeros(len(rows), int(given.counts(users).max()))
     items[place, column], scores = item, torch.full(items.shape, -torch.inf)
     if len(item):
         scores[place, column] = scorer.pairs(rows[place], item.to(rows.device)[:, None])[:, 0].cpu()
     return items, scores
 
-# %% ../../nbs/serving/shortlists.ipynb #68ac8be6
+# %% ../../nbs/serving/shortlists.ipynb #61d50355
 def retrieved(
     scorer: Retriever, rows_of: Callable[[Rows], Tensor], rules: Rules, own: Pairs | None = None
 ) -> Top:
@@ -90,6 +90,6 @@ def retrieved(
             for x in (given, own)
             if x is not None
         )
-        return stepped(block, rows_per_block(2000 + 4 * k + sum(sizes)))(users, k)
+        return stepped(block, rows_per_block(2000 + 4 * k + int(sum(sizes))))(users, k)
 
     return top

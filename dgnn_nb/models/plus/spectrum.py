@@ -47,7 +47,7 @@ def coded(x: Array) -> Vectors:
     x /= scale[:, None] + 1e-30
     return Vectors(np.rint(x, out=x).astype(np.int8), scale)
 
-# %% ../../../nbs/models/plus/spectrum.ipynb #d7b1c68d
+# %% ../../../nbs/models/plus/spectrum.ipynb #ac668e54
 class Spectrum(NamedTuple):
     items: Vectors  # V, scaled so that the usual item has length 1
     users: Vectors  # the tastes
@@ -67,7 +67,7 @@ def matrix_entries(history: RankedLists, degree: Array) -> Array:
 def spectrum_of(history: RankedLists, degree: Array, dim: int, tastes: bool) -> Spectrum:
     user, item, activity = owners(history), history.column, np.diff(history.offsets)
     weight = torch.tensor(matrix_entries(history, degree)).float()
-    rank = int(max(min(dim, (activity > 0).sum() // 2, (degree > 0).sum() // 2), 2))
+    rank = max(min(dim, int((activity > 0).sum()) // 2, int((degree > 0).sum()) // 2), 2)
     row, column = torch.tensor(user), torch.tensor(item).long()
     v, values = singular_vectors(row, column, weight, shape := (len(activity), len(degree)), rank)
     v *= ((degree > 0).sum() / rank) ** 0.5

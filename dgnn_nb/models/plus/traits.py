@@ -16,7 +16,7 @@ from ...kernels.lanes import Array
 from .histories import BUSY, FIRST, LAST, STRENGTH
 from .tallies import RankedLists, owners, ranked
 
-# %% ../../../nbs/models/plus/traits.ipynb #e0c80cb4
+# %% ../../../nbs/models/plus/traits.ipynb #a8f879ee
 HALF_LIVES = (0.125, 0.5, 2.0, 8.0)
 
 
@@ -31,7 +31,7 @@ def item_table(data: Dataset, history: RankedLists, dated: bool) -> dict[str, li
 
     def trend(x: Array) -> Array:
         total = np.bincount(item, x, n)
-        return np.log(total / (total.sum() / max((users > 0).sum(), 1) + 1e-9) + 0.05)
+        return np.log(total / (total.sum() / max(int((users > 0).sum()), 1) + 1e-9) + 0.05)
 
     newer = (np.arange(len(item)) - history.offsets[:-1].repeat(activity)) * (
         data.times is not None
