@@ -1,5 +1,5 @@
 # Every target first installs what it needs into .venv.
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.14 || echo python3)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: demo lab test lint sync-check export docs gpu-check
@@ -51,7 +51,7 @@ docs: .venv/.installed
 	.venv/bin/python .ci/links.py _docs
 
 .venv/.installed: settings.ini constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Python 3.14 or later is needed: name it with make PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14) and "Python 3.14 is needed: name it with make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q -c constraints.txt -e '.[dev,ray]'
 	touch $@

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/package.ipynb #2890f87b
+# %% ../nbs/package.ipynb #6985a032
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 # %% ../nbs/package.ipynb #705d70c7
 if sys.platform == "linux":
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+# %% ../nbs/package.ipynb #a1ec98a2
+warnings.filterwarnings("ignore", "`torch.jit.script` is", FutureWarning, r"torch\.jit")
 
 # %% ../nbs/package.ipynb #d8692604
 _HOMES = {

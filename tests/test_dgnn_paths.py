@@ -103,7 +103,8 @@ def test_a_newcomer_of_whom_nothing_is_known_gets_popular_items():
 
 def test_the_evidence_adds_up_to_the_score():
     table = fitted().explain("user-1", "item-41", top=100)
-    assert set(table["kind"]) == {"evidence", "friend", "item", "user", "relation", "memory unit"}
+    kinds = {"summary", "evidence", "friend", "item", "user", "relation", "memory unit"}
+    assert set(table["kind"]) == kinds
     total = table.loc[table["kind"] == "evidence", "weight"].sum()
     assert total == pytest.approx(all_scores(fitted().model)[1, 41].item(), abs=1e-4)
 

@@ -169,7 +169,7 @@ except dgnn_nb.InputError as error:
         ("kernels.lanes", '"fmul"', '"fadd"', {"dskreg", "dgnn"}),
         ("training.trainer", "** (epoch - 1)", "** epoch", {"dskreg", "dgnn", "ease"}),
         ("training.step", "fused=True", "fused=True, eps=0.1", {"dskreg", "dgnn", "ease"}),
-        ("evaluation", "rivals < own", "rivals <= own", {"dskreg", "dgnn", "ease"}),
+        ("evaluation", "rivals <= own", "rivals < own", {"dskreg", "dgnn", "ease"}),
         ("memory", '"The weight of each unit', '"How much each unit counts', set()),
         ("memory", "target: Tensor)", "target: torch.Tensor,\n    )", set()),
         ("models.dgnn.model", "the width of a state", "how wide a state is", set()),

@@ -64,7 +64,9 @@ def test_a_wheel_and_a_git_install_reproduce_the_demo(source, tmp_path):
     hits = pd.read_csv(tmp_path / "out/demo/results.csv", index_col="model")["sampled HR@10"]
     assert hits["dgnn"] > 2 * hits["popularity"]
     claims = pd.read_csv(tmp_path / "out/demo/claims.csv", index_col="claim")["verdict"]
-    assert (claims["Propagation helps"], claims["K = 8 is best"]) == ("held", "not run")
+    assert (claims["Propagation helps"], claims["K = 8 is best"]) == ("unclear", "not run")
+    flat = pd.read_csv(tmp_path / "out/demo/sweeps.csv", index_col=0).loc["layers 0"]
+    assert (flat["clear"], flat["note"]) == ("yes", "not converged")  # and so decides no verdict
 
     table = (tmp_path / "out/demo/results.md").read_text()
     (tmp_path / "out/demo/results.md").unlink()

@@ -205,17 +205,8 @@ def score_groups(items=(0,), offsets=(0, 1), relation=(0,)):
 def hear_shared(rows=0, offsets=0, source=0):
     links = [torch.tensor(x) for x in ([rows], [0, 1, offsets or 1], [source])]
     shared = Shared(ONES, *links, ONES[0, :1])
-    fused_update(
-        [ONES[:1]],
-        torch.ones(1, 1, 2, 2),
-        ONES[:, None],
-        ONES[:, :1],
-        None,
-        None,
-        0.2,
-        1e-5,
-        shared,
-    )
+    weights = torch.ones(1, 1, 2, 2), ONES[:, None], ONES[:, :1], None, ONES[0]
+    fused_update([ONES[:1]], *weights, shared=shared)
 
 
 ONES = torch.ones(2, 2)

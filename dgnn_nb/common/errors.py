@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['log', 'InputError', 'unknown', 'progress']
 
-# %% ../../nbs/common/errors.ipynb #515797db
+# %% ../../nbs/common/errors.ipynb #2eb78464
 import difflib
 import logging
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,10 +35,12 @@ log = logging.getLogger("dgnn_nb")
 log.handlers, log.propagate = [_Notes()], False
 log.setLevel(log.level or logging.INFO)
 
-# %% ../../nbs/common/errors.ipynb #b0c6263e
+# %% ../../nbs/common/errors.ipynb #4e1601f7
 def progress(label: str, total: int, **options: Any) -> Any:
     from tqdm import tqdm
 
+    if not hasattr(tqdm, "_lock"):  # its own is a semaphore, which a notebook's kernel leaks
+        tqdm.set_lock(threading.RLock())
     watched = sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__
     hide = not (watched and log.isEnabledFor(logging.INFO))
     return tqdm(desc=label, total=total, leave=False, disable=hide, **options)

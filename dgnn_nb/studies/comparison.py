@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_MODELS', 'until_converged', 'run_models', 'settings_table', 'budget', 'main_table', 'compare']
 
-# %% ../../nbs/studies/comparison.ipynb #f1c1ea73
+# %% ../../nbs/studies/comparison.ipynb #ed51f578
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,9 @@ from dgnn_nb.studies.tables import (
     Runs,
     beside_papers,
     caption_for,
-    still_improving,
     summarise,
     tested,
+    with_notes,
 )
 from .tuning import choose, search_space
 from ..training.fitting import require_dataset
@@ -76,7 +76,7 @@ def settings_table(runs: Runs) -> pd.DataFrame:
     columns = ["from", "settings", "kept epochs"]
     return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("model")
 
-# %% ../../nbs/studies/comparison.ipynb #e047bb74
+# %% ../../nbs/studies/comparison.ipynb #939252a1
 def budget(trials: int, untuned: Sequence[str] = ()) -> str:
     "How the settings were chosen, for a caption."
     but = f" but {' and '.join(untuned)}" if untuned else ""
@@ -90,9 +90,7 @@ def main_table(
 ) -> pd.DataFrame:
     "Write both protocols side by side, with each model's test against the best other."
     table = summarise(runs, "model").join(tested(runs, MAIN[data.protocol]))
-    table = beside_papers(table, benchmark, BOTH)
-    if cut_short := [model for model in runs if still_improving(runs[model])]:
-        table["note"] = pd.Series("not converged", cut_short)
+    table = with_notes(beside_papers(table, benchmark, BOTH), runs)
     study.table(table, f"{tuning} {caption_for(runs)} {TESTS}")
     study.table(settings_table(runs), tuning, "-settings")
     study.figure(draw_scores(runs, data.name, list(MAIN.values())))

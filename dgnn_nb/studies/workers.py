@@ -35,11 +35,11 @@ def attempt(job: Job, data: Dataset, device: str) -> Record | str:
 def run_here(work: Work) -> Outcomes:
     return ((name, attempt(*task)) for name, task in work.items())
 
-# %% ../../nbs/studies/workers.ipynb #02462abd
+# %% ../../nbs/studies/workers.ipynb #3f483ca0
 def run_on_ray(work: Work, address: str) -> Outcomes:
     "Outcomes as they finish. `address` is a cluster's, `auto`, or `local` to start one here."
     if not find_spec("ray"):
-        raise InputError("Running on Ray needs the package's `ray` extra, and Python 3.14 for it.")
+        raise InputError("Running on Ray needs the package's `ray` extra, which is not installed.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         if ":" in address:  # Ray itself would keep trying for many minutes
