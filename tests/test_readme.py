@@ -31,11 +31,26 @@ def test_every_row_was_run():
     assert not [path.name for path in tables if "not run" in path.read_text(encoding="utf-8")]
 
 
+def test_backtests():
+    for data in "complete-journey", "ciao-log":
+        scores = report(f"backtest-{data}").loc["returning users"].set_index("model")["NDCG@10"]
+        assert f" {scores['dgnn-plus'] / scores['ridge-trend']:.2f} times " in README
+
+
+def test_public_splits():
+    table = report("public-splits")
+    ratio, whole = table["dgnn-plus"] / table["published"], table["inputs"] == "all"
+    assert (ratio[whole][["douban-book", "yelp-social", "beauty", "sports"]] > 1).all()
+    assert ratio[["gowalla", "yelp2018", "lastfm-kg"]].between(0.97, 1.03).all()
+    assert (ratio[~whole] < 1).all()
+
+
 def test_speed():
-    epoch, largest = report("speed").loc["epoch, default"], report("speed").iloc[-1]
-    ratios = report("recbole")["times faster"]
+    epoch, largest = report("speed").loc["epoch, default"], report("speed-default")["10,000,000"]
+    ratios, one = report("recbole")["times faster"], 1000 * largest["one user's top 10"]
     assert (
         f"{epoch['seconds']:.2f} s, which is {epoch['times faster than per edge']:.0f} " in README
     )
     assert f"{ratios.min():.1f} to {ratios.max():.0f} times faster" in README
-    assert f"{largest['seconds']:.1f} s and {largest['peak GiB']:.1f} GiB" in README
+    assert f"{largest['fit']:.0f} s and {largest['fit, peak GiB']:.1f} GiB" in README
+    assert f"top 10 in {one:.1f} ms" in README

@@ -56,15 +56,16 @@ def paired_test(
         p = 2 * stats.t.sf(abs(t), degrees)
     return seeds[0].mean() - seeds[1].mean(), float(p)
 
-# %% ../../nbs/studies/tables.ipynb #d9be5f9a
+# %% ../../nbs/studies/tables.ipynb #bc94a75d
 def still_improving(records: Sequence[Record]) -> bool:
-    def last_gain(record: Record) -> float:
+    gains, late = [], []
+    for record in records:
         training = record["training"]
         scores = record["history"][training["monitor"]]
-        before = max(scores[: -training["patience"]], default=0)
-        return max(scores) / before - 1 if before else 0.0
-
-    return sum(map(last_gain, records)) > 0.01 * len(records)
+        if before := max(scores[: -training["patience"]], default=0):
+            gains.append(max(scores) / before - 1)
+            late.append(scores.index(max(scores)) + 1 >= 0.98 * training["epochs"])
+    return sum(gains) > 0.01 * len(records) or sum(late) > len(records) / 2
 
 
 def with_notes(table: pd.DataFrame, runs: Runs) -> pd.DataFrame:
