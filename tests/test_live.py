@@ -11,6 +11,7 @@ import torch
 import dgnn_nb
 from dgnn_nb.data.marketplace import TASTES, marketplace
 from dgnn_nb.data.synthetic import planted
+from dgnn_nb.models.plus.traits import attribute_lists
 
 QUICK = {"epochs": 3, "lists": 3000, "max_steps": 60, "validation_users": 200, "device": "cpu"}
 LOG = marketplace(30_000)["interactions"]
@@ -228,3 +229,16 @@ def test_a_new_item_is_like_those_that_share_its_attributes():
     new = pd.DataFrame({"item": ["new"], "title": "New", "genre": "g3"})
     found = fitted().update(items=new).similar_items("new", k=5)["similar"]
     assert (found.astype(int) % 5 == 3).all()
+
+
+def test_an_item_that_was_only_disliked_takes_no_place_of_a_new_one():
+    flops = pd.DataFrame({"user": 1, "item": range(2000, 2020), "rating": 1})
+    items = pd.DataFrame({"item": [*flops["item"], *LOG["item"].unique(), 3000, 3001]})
+    items["genre"] = "g" + (items["item"] % 2).astype(str)
+    log = pd.concat([LOG[["user", "item"]].assign(rating=5), flops])
+    data = dgnn_nb.read_dataset(log, items=items)
+    degree = np.bincount(data.pairs[:, 1], minlength=data.n_items)
+    lists = attribute_lists(data, degree, degree.astype(float))[1]
+    firsts = [x[:50] for x in np.split(lists.column, lists.offsets[1:-1])]
+    assert not np.isin(data.dislikes[:, 1], np.concatenate(firsts)).any()
+    assert len(data.dislikes) == 20 and (degree[np.concatenate(firsts)] == 0).any()

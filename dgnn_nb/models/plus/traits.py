@@ -57,7 +57,7 @@ def item_table(data: Dataset, history: RankedLists, dated: bool) -> dict[str, li
         "trend": trends,
     }
 
-# %% ../../../nbs/models/plus/traits.ipynb #0568259e
+# %% ../../../nbs/models/plus/traits.ipynb #e1540cbf
 def attribute_lists(
     data: Dataset, degree: Array, appeal: Array
 ) -> tuple[RankedLists, RankedLists, Array]:
@@ -67,7 +67,8 @@ def attribute_lists(
     item, node, n = item[shared], node[shared], len(entities)
     mass = np.bincount(node, degree[item] + 1, n) / max((degree + (degree > 0)).sum(), 1)
     order = np.argsort(-appeal[item], kind="stable")
-    item, node, new = item[order], node[order], degree[item[order]] == 0
+    untried = degree + np.bincount(data.dislikes[:, 1], minlength=data.n_items) == 0
+    item, node, new = item[order], node[order], untried[item[order]]
     rank = pd.Series(node).groupby(2 * node + new).cumcount().to_numpy()
     place = np.where(new, 4 * rank + 3, rank * 4 / 3)
     items = ranked(node, item, n, -place, 1 / (1 + place / 12))
