@@ -40,9 +40,9 @@ def info_nce(one: Tensor, other: Tensor, kept: Tensor, temperature: float) -> Te
 class SimGCLSettings(NodeSettings):
     layers: int = Field(3, ge=1, le=8, description="L, the steps of propagation")
     noise: float = Field(0.1, ge=0, description="ε, the length of each layer's noise")
-    contrast: float = Field(0.05, ge=0, description="λ, the contrastive loss against BPR")
+    contrast: float = Field(0.005, ge=0, description="λ, the contrastive loss against BPR")
     temperature: float = Field(0.2, gt=0, description="τ, of the contrastive softmax")
-    group: int = Field(2048, ge=2, le=16_384, description="the most nodes contrasted together")
+    group: int = Field(512, ge=2, le=16_384, description="the most nodes contrasted together")
     weight_decay: float = Field(1e-4, ge=0, description="the penalty on a batch's embeddings")
 
 # %% ../../nbs/baselines/simgcl.ipynb #92c59955
@@ -50,7 +50,7 @@ class SimGCL(NodeModel):
     "LightGCN with a contrastive loss between two noisy views."
 
     Settings = SimGCLSettings
-    training_defaults = {"learning_rate": 0.05, "patience": 20}
+    training_defaults = {"learning_rate": 0.01, "patience": 20}
 
     def __init__(self, data: Dataset, settings: SimGCLSettings) -> None:
         edges, nodes = joint_graph(data)

@@ -73,7 +73,8 @@ def run_backtest(
         jobs[name] = [Job(name, data, seed, window=w) for seed in range(count) for w in windows]
     runs = {x: found if len(found) == len(jobs[x]) else [] for x, found in study.run(jobs).items()}
     study.table(table := pooled(runs), backtest_caption(runs))
-    study.figure(draw_backtest(table, data.name))
+    about = "Each model's NDCG@10 in the days after the cuts, with its 95% interval."
+    study.figure(draw_backtest(table, data.name), about)
     return table
 
 # %% ../../nbs/studies/backtests.ipynb #320550f4

@@ -15,6 +15,7 @@ import pandas as pd
 from ..common.errors import InputError
 from ..data.dataset import Dataset
 from .figures import draw_scores
+from .formatting import NAMES
 from .records import label_of
 from .study import Jobs, Study, seeds_of
 from dgnn_nb.studies.tables import (
@@ -23,6 +24,7 @@ from dgnn_nb.studies.tables import (
     TESTS,
     Runs,
     beside_papers,
+    best_first,
     caption_for,
     summarise,
     tested,
@@ -39,7 +41,8 @@ def until_converged(model: str, data: Dataset) -> dict[str, Any]:
     if not (own.select and "learning_rate" in search_space(model)):
         return {}
     steps = max(own.max_steps, 16)
-    return {"epochs": 300, "patience": 20, "max_steps": steps, "monitor": MAIN[data.protocol][1]}
+    judge = {"monitor": MAIN[data.protocol][1], "protocol": None}
+    return {"epochs": 300, "patience": 20, "max_steps": steps} | judge
 
 # %% ../../nbs/studies/comparison.ipynb #e0f95d8b
 def run_models(
@@ -49,14 +52,16 @@ def run_models(
     trials: int,
     converge: bool = False,
     untuned: Sequence[str] = (),
+    first_seed: int | None = None,
 ) -> Runs:
     "The records of each model, under its number of seeds."
     for model in models:  # mistakes surface before any training
         model_class(model).require(data)
     fixed = {"refit": False} if "test" in data.borrowed else {}  # that refit could not be scored
-    work = {}
-    for model, seeds in models.items():
-        chosen = choose(jobs, model, data, trials) if trials and model not in untuned else {}
+    work, first = {}, 10 * bool(trials) if first_seed is None else first_seed
+    for model, count in models.items():
+        searched, seeds = trials and count and model not in untuned, range(first, first + count)
+        chosen = choose(jobs, model, data, trials) if searched else {}
         given = fixed | (until_converged(model, data) if converge else {})
         work[model] = [] if chosen is None else seeds_of(model, data, seeds, **chosen, **given)
     return jobs.run(work)
@@ -76,24 +81,27 @@ def settings_table(runs: Runs) -> pd.DataFrame:
     columns = ["from", "settings", "kept epochs"]
     return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("model")
 
-# %% ../../nbs/studies/comparison.ipynb #939252a1
-def budget(trials: int, untuned: Sequence[str] = ()) -> str:
+# %% ../../nbs/studies/comparison.ipynb #13a8ed87
+def budget(trials: int, untuned: Sequence[str] = (), converge: bool = False) -> str:
     "How the settings were chosen, for a caption."
-    but = f" but {' and '.join(untuned)}" if untuned else ""
-    return (
-        f"Each model{but} had {trials} tuning trials." if trials else "Each model has its defaults."
-    )
+    but = f" but {' and '.join(NAMES.get(x, x) for x in untuned)}" if untuned else ""
+    had = f"Each model{but} had {trials} tuning trials" if trials else "Each model has its defaults"
+    return f"{had}, and trains until validation stops improving." if converge else f"{had}."
 
 
 def main_table(
-    study: Study, data: Dataset, runs: Runs, tuning: str, benchmark: str = ""
+    study: Study, data: Dataset, runs: Runs, tuning: str, benchmark: str = "", subject: str = ""
 ) -> pd.DataFrame:
     "Write both protocols side by side, with each model's test against the best other."
+    runs = best_first(runs, MAIN[data.protocol])
     table = summarise(runs, "model").join(tested(runs, MAIN[data.protocol]))
     table = with_notes(beside_papers(table, benchmark, BOTH), runs)
-    study.table(table, f"{tuning} {caption_for(runs)} {TESTS}")
+    marks = {"ranked": [" ".join(metric) for metric in BOTH], "subject": subject}
+    key = "The best is bold" + ", and the paper's model in italics" * bool(subject)
+    study.table(table, f"{key}. {tuning} {caption_for(runs)} {TESTS}", **marks)
     study.table(settings_table(runs), tuning, "-settings")
-    study.figure(draw_scores(runs, data.name, list(MAIN.values())))
+    about = f"Each seed's score on {label_of(data)}, for each model; {next(iter(runs))} is first."
+    study.figure(draw_scores({data.name: runs}, list(MAIN.values())), about)
     return table
 
 # %% ../../nbs/studies/comparison.ipynb #1e17ef0d
@@ -123,4 +131,4 @@ def compare(
     runs = run_models(study, data, dict.fromkeys(names, seeds), trials)
     table = main_table(study, data, runs, budget(trials))
     study.finish()
-    return table
+    return table.loc[list(runs)]

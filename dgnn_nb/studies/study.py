@@ -20,6 +20,7 @@ from ..common.errors import InputError, log
 from ..common.files import write_atomically
 from ..data.benchmarks import load_dataset
 from ..data.dataset import Dataset, checksum
+from .formatting import printed, readable
 from dgnn_nb.studies.records import (
     Job,
     Record,
@@ -29,7 +30,7 @@ from dgnn_nb.studies.records import (
     read_record,
     write_record,
 )
-from .tables import Runs, readable
+from .tables import Runs
 from .workers import run_here, run_on_ray
 from ..training.provenance import provenance
 from ..training.trainer import pick_device
@@ -95,15 +96,12 @@ def _with_checksum(dataset: str | Dataset) -> tuple[Dataset, str]:
     return data, checksum(data)
 
 
-def seeds_of(model: str, dataset: str | Dataset, seeds: int, **settings: Any) -> list[Job]:
-    "The same job under the seeds 0, 1, ..."
-    return [Job(model, dataset, seed, settings) for seed in range(seeds)]
+def seeds_of(model: str, dataset: str | Dataset, seeds: int | range, **settings: Any) -> list[Job]:
+    "The same job under these seeds, or under so many from 0."
+    seeds = seeds if isinstance(seeds, range) else range(seeds)
+    return [Job(model, dataset, seed, settings) for seed in seeds]
 
 # %% ../../nbs/studies/study.ipynb #796d3601
-def _as_markdown(cell: object) -> str:
-    return re.sub(r"([\\|<*$`\[])", r"\\\1", " ".join(str(cell).split()))
-
-
 class Study(Jobs):
     "An experiment, whose files in `out` begin with `name`."
 
@@ -137,26 +135,22 @@ class Study(Jobs):
         self.records[path] = record
         return record
 
-    def table(self, table: pd.DataFrame, caption: str, part: str = "", digits: int = 4) -> Any:
-        "Write a table, and return its readable form."
-        shown, commits = (
-            readable(table, digits),
-            {r["provenance"]["commit"] for r in self.records.values()},
-        )
+    def table(
+        self, table: pd.DataFrame, caption: str, part: str = "", digits: int = 4, **marks: Any
+    ) -> pd.DataFrame:
+        "Write a table, and return its readable form. The `marks` are those of `printed`."
+        commits = {record["provenance"]["commit"] for record in self.records.values()}
         if named := sorted(filter(None, commits)):
-            caption += (
-                f" Run at commit {', '.join(re.sub(r'(?<=^.{7})[0-9a-f]+', '', x) for x in named)}."
-            )
-        flat, plain = shown.reset_index(), {"index": False, "disable_numparse": True}
-        text = flat.map(_as_markdown).rename(columns=_as_markdown).to_markdown(**plain)
-        latex = flat.to_markdown(tablefmt="latex_booktabs", **plain)
+            short = (re.sub(r"(?<=^.{7})[0-9a-f]+", "", x) for x in named)
+            caption += f" Run at commit {', '.join(short)}."
+        text, latex = printed(table, digits, **marks)
         write_atomically(self.path(f"{part}.csv"), table.round(6).to_csv(lineterminator="\n"))
         write_atomically(self.path(f"{part}.md"), f"{text}\n\n{caption}\n")
         write_atomically(self.path(f"{part}.tex"), f"% {caption}\n{latex}\n")
-        return shown
+        return readable(table, digits)
 
-    def figure(self, figure: Figure, part: str = "") -> Figure:
-        "Write a figure."
-        figure.savefig(self.path(f"{part}.png"), dpi=120)
+    def figure(self, figure: Figure, about: str, part: str = "") -> Figure:
+        "Write a figure. The PNG keeps what it is `about`, which is its alt text on a page."
+        figure.savefig(self.path(f"{part}.png"), dpi=120, metadata={"Description": about})
         figure.savefig(self.path(f"{part}.pdf"), metadata={"CreationDate": None})
         return figure

@@ -108,10 +108,14 @@ def time_training(
         return seconds(lambda: step(batch), repeats)
 
 # %% ../../nbs/studies/timing.ipynb #26cd4ce8
-def time_model(name: str, data: Dataset, repeats: int, **settings: Any) -> dict[str, float]:
+def time_model(
+    name: str, data: Dataset, repeats: int, literal: bool = False, **settings: Any
+) -> dict[str, float]:
     "Seconds for an epoch of any model, and for scoring its held-out pairs by 1 + 100."
     device = pick_device()
     model = build(new_run(name, data, 0, settings), data, device)
+    if literal and isinstance(model, DGNN):
+        model = per_edge(model).to(device)
     epoch = triples(SortedRows(data.train, data.n_users, data.n_items).to(device)).split(
         BATCH, dim=1
     )
