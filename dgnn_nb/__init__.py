@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from .common import source  # notes the code as it stands, before any of it is imported
 
 if TYPE_CHECKING:
-    from dgnn_nb.common.errors import InputError
+    from dgnn_nb.common.errors import InputError, OutOfTime
     from dgnn_nb.data.benchmarks import load_dataset
     from dgnn_nb.data.dataset import Dataset
     from dgnn_nb.data.reading import read_dataset
@@ -44,7 +44,7 @@ _HOMES = {
     "studies.backtests": ["backtest"],
     "studies.comparison": ["compare"],
     "studies.tuning": ["tune"],
-    "common.errors": ["InputError"],
+    "common.errors": ["InputError", "OutOfTime"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

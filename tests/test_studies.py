@@ -1,10 +1,14 @@
 """Records are reused when, and only when, they stand for the job that is asked for."""
 
+import contextlib
 import io
+import itertools
 import json
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import papermill
@@ -17,7 +21,7 @@ from dgnn_nb.baselines.popularity import Popularity
 from dgnn_nb.cli.main import app
 from dgnn_nb.data.synthetic import planted
 from dgnn_nb.models.scorers import DotScorer
-from dgnn_nb.studies import records, workers
+from dgnn_nb.studies import records, reproduction, workers
 from dgnn_nb.studies.reproduction import EXPERIMENTS, plan
 from dgnn_nb.studies.study import Jobs, Study, seeds_of
 from dgnn_nb.studies.tables import MAIN
@@ -32,9 +36,9 @@ def trained(monkeypatch):
     """The seeds of the jobs that were carried out."""
     seeds = []
 
-    def counted(job, data, device):
+    def counted(job, *rest):
         seeds.append(job.seed)
-        return records.run_job(job, data, device)
+        return records.run_job(job, *rest)
 
     monkeypatch.setattr(workers, "run_job", counted)
     return seeds
@@ -176,3 +180,42 @@ def test_tune_and_compare_take_own_files(tmp_path):
     compared = table("compare", "--model", "ease", "--model", "popularity", "--seeds", 1)
     assert compared["full NDCG@20"].idxmax() == "ease"
     assert "test split" in (tmp_path / "comparison.md").read_text()
+
+
+def test_a_job_that_runs_out_of_time_goes_on_to_the_same_record(tmp_path, monkeypatch):
+    wanted, calls = {"x": seeds_of("bpr-mf", DATA, 2, epochs=5)}, 0
+    while True:
+        jobs, ticks = Jobs(tmp_path / "parts", device="cpu"), itertools.count()
+        clock = SimpleNamespace(**vars(time) | {"time": ticks.__next__})
+        jobs.deadline, calls = 2.5, calls + 1  # time to begin, and for three epochs
+        with monkeypatch.context() as patch, contextlib.suppress(dgnn_nb.OutOfTime):
+            for module in records, workers:
+                patch.setattr(module, "time", clock)
+            found = jobs.run(wanted)["x"]
+            break
+    whole = Jobs(tmp_path / "whole", device="cpu").run(wanted)["x"]
+    assert calls > 2 and not list(jobs.out.glob("unfinished/*"))
+    for one, other in zip(found, whole, strict=True):
+        assert (one["scores"], one["history"]["loss"]) == (
+            other["scores"],
+            other["history"]["loss"],
+        )
+
+
+def test_a_reproduction_stops_at_its_limit_and_repeats_no_experiment(tmp_path, monkeypatch):
+    ran, now = [], SimpleNamespace(time=lambda: 60 * len(ran))
+    monkeypatch.setattr(reproduction, "execute", lambda notebook, *_, **__: ran.append(notebook))
+    monkeypatch.setattr(reproduction, "time", now)
+    only = ["statistics", "timing", "claims"]
+    with pytest.raises(dgnn_nb.OutOfTime, match="in claims"):
+        dgnn_nb.reproduce("demo", only, tmp_path, minutes=1.5)
+    dgnn_nb.reproduce("demo", only, tmp_path, minutes=1.5)
+    assert ran == only and not (tmp_path / "unfinished").exists()
+
+
+def test_the_limit_reaches_the_jobs_in_a_notebook(tmp_path):
+    with pytest.raises(dgnn_nb.OutOfTime):
+        reproduction.execute(
+            "variants", {"out": str(tmp_path)}, tmp_path / "copy.ipynb", time.time()
+        )
+    assert not list(tmp_path.glob("records/*"))

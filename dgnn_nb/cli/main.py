@@ -14,7 +14,7 @@ from collections.abc import Callable
 import typer
 
 from . import questions, studies, training
-from ..common.errors import InputError
+from ..common.errors import InputError, OutOfTime
 
 # %% ../../nbs/cli/main.ipynb #c663ab0c
 COMMANDS: list[Callable[..., None]] = [
@@ -42,5 +42,8 @@ def main() -> None:
         app(prog_name="dgnn")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OutOfTime as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(75)  # a temporary failure, in sysexits.h
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -9,7 +9,7 @@ __all__ = ['SHEET_ROWS', 'check_target', 'write_table', 'write_figure']
 import io
 import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,30 +36,23 @@ def check_target(path: Path | None) -> Path | None:
         _check(path, (".csv", ".parquet", ".xlsx"))
     return path
 
-# %% ../../nbs/cli/output.ipynb #e877ea22
+# %% ../../nbs/cli/output.ipynb #eeff745d
 SHEET_ROWS = 2**20 - 1
 
 
 def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path | None) -> None:
     "Write a table, or its blocks as they come, in the format that `path` ends in; or print CSV."
     import pandas as pd
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+
+    from dgnn_nb.serving.parquet import write_parquet
 
     blocks = [table] if isinstance(table, pd.DataFrame) else table
-    kind, writer = path.suffix.lower() if path else ".csv", None
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(path)) if path else sys.stdout
-        if kind == ".xlsx":
-            return _workbook(blocks, file)
+    kind = path.suffix.lower() if path else ".csv"
+    with replacing(path) if path else nullcontext(sys.stdout) as file:
+        if kind != ".csv":
+            return (_workbook if kind == ".xlsx" else write_parquet)(blocks, file)
         for k, block in enumerate(blocks):
-            if kind == ".csv":
-                block.to_csv(file, header=k == 0, index=False, lineterminator="\n")
-                continue
-            text = dict.fromkeys(block.columns[block.dtypes.map(str) == "object"], "string")
-            rows = pa.Table.from_pandas(block.astype(text), preserve_index=False)
-            writer = writer or stack.enter_context(pq.ParquetWriter(file, rows.schema))
-            writer.write_table(rows)
+            block.to_csv(file, header=k == 0, index=False, lineterminator="\n")
 
 
 def _workbook(blocks: "Iterable[pd.DataFrame]", file: Any) -> None:

@@ -13,8 +13,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dgnn_nb
-from .options import Device, Out, RunFolder, assignments, given
-from .output import write_figure, write_table
+from .options import Device, Out, Ray, RunFolder, assignments, given
+from .output import check_target, write_figure, write_table
+from ..common.errors import InputError, log
 
 # %% ../../nbs/cli/questions.ipynb #8437adc2
 Count = Annotated[int, Option("-k", help="The length of each list.")]
@@ -50,18 +51,29 @@ def recommend(
     diversity: Diversity = 0.0,
     unknown: Annotated[str, Option(help="error or popular, for an unknown user.")] = "error",
     titles: Titles = False,
-    out: Out = None,
+    out: Annotated[
+        Path | None, Option(help="A new .csv, .parquet or .xlsx file; with --ray, a folder.")
+    ] = None,
     device: Device = "auto",
+    ray: Ray = None,
 ) -> None:
     "The best items for each user."
     options: dict[str, Any] = {
         "recent": recent or None,
         "include_seen": include_seen,
         "diversity": diversity,
+        "unknown": unknown,
+        "titles": titles,
     }
     asked = user or None, k, exclude, candidates, _where(where)
-    model = dgnn_nb.load_model(run, device)
-    write_table(model.recommend_in_blocks(*asked, **options, unknown=unknown, titles=titles), out)
+    if not ray:
+        check_target(out)
+        write_table(dgnn_nb.load_model(run, device).recommend_in_blocks(*asked, **options), out)
+    elif out is None or out.suffix.lower() in (".csv", ".xlsx"):
+        raise InputError("With --ray the lists are a folder of Parquet parts. Name it with --out.")
+    else:
+        parts = dgnn_nb.load_model(run, device).recommend_to(out, *asked, **options, ray=ray)
+        log.info(f"Wrote {len(parts)} part(s) in {out}.")
 
 # %% ../../nbs/cli/questions.ipynb #3b687e20
 def recommend_new(

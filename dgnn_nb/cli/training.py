@@ -16,6 +16,7 @@ import dgnn_nb
 from dgnn_nb.cli.options import (
     DataOptions,
     Device,
+    Ray,
     RunFolder,
     assignments,
     given,
@@ -38,6 +39,7 @@ def train(
     device: Device = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    ray: Ray = None,
 ) -> None:
     "Train a model, and save the run."
     settings = assignments(setting, "--set") | given(epochs=epochs, batch_size=batch_size)
@@ -47,6 +49,7 @@ def train(
         "out": out,
         "resume": resume,
         "overwrite": overwrite,
+        "ray": ray,
     }
     if clash := settings.keys() & {*options, "model", "data"}:
         raise InputError(f"{clash.pop()} is not a setting. See `dgnn train --help` for its option.")

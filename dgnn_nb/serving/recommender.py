@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..common.checkout import not_exported
 from ..common.errors import InputError, log, unknown
 from ..common.host import own_torch_state
 from ..data.columns import Columns
@@ -57,7 +58,8 @@ class Recommender(Answering):
     ) -> pd.DataFrame:
         "The best `k` items for one user, a list of them, or all."
         options = recent, include_seen, diversity, unknown, titles
-        return joined(self._stream(users, k, exclude, candidates, where, True, *options))
+        asked = self._question(users, k, exclude, candidates, where, *options)
+        return joined(self._stream(asked, whole=True))
 
     def recommend_in_blocks(
         self,
@@ -69,7 +71,25 @@ class Recommender(Answering):
         **options: Any,
     ) -> Iterator[pd.DataFrame]:
         "The table of `recommend`, a few thousand users at a time."
-        return self._stream(users, k, exclude, candidates, where, False, **options)
+        return self._stream(self._question(users, k, exclude, candidates, where, **options))
+
+    def recommend_to(
+        self,
+        out: str | Path,
+        users: Any = None,
+        k: int = 10,
+        exclude: Any = None,
+        candidates: Any = None,
+        where: Any = None,
+        *,
+        ray: str | None = None,
+        **options: Any,
+    ) -> list[Path]:
+        "Write the table of `recommend` as a folder of Parquet parts, or finish one that was begun."
+        from dgnn_nb.serving.parts import write_parts
+
+        asked = self._question(users, k, exclude, candidates, where, **options)
+        return write_parts(self, asked, Path(out).expanduser(), ray)
 
     @as_trained
     def recommend_new(
@@ -204,6 +224,7 @@ def fit(
     out: str | Path | None = None,  # a folder to save the run in, as it goes
     resume: bool = False,
     overwrite: bool = False,
+    ray: str | None = None,  # the address of a cluster to train dgnn-plus on
     **settings: Any,
 ) -> Recommender:
     "Train a model."
@@ -222,6 +243,12 @@ def fit(
             raise InputError("There is no data to train on, and no run to resume.")
         else:
             run = new_run(model or DEFAULT_MODEL, data, seed or 0, settings)
+        if message := not_exported():
+            log.warning(message)
+        if ray:
+            from dgnn_nb.training.parallel import train_on_ray
+
+            train_on_ray(run, ray, writer.save if writer else None)
         try:
             complete(run, where, writer.save if writer else None)
         except torch.OutOfMemoryError:

@@ -7,6 +7,7 @@ __all__ = ['DEFAULT_MODELS', 'until_converged', 'run_models', 'settings_table', 
 
 # %% ../../nbs/studies/comparison.ipynb #ed51f578
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +60,13 @@ def run_models(
         model_class(model).require(data)
     fixed = {"refit": False} if "test" in data.borrowed else {}  # that refit could not be scored
     work, first = {}, 10 * bool(trials) if first_seed is None else first_seed
-    for model, count in models.items():
-        searched, seeds = trials and count and model not in untuned, range(first, first + count)
-        chosen = choose(jobs, model, data, trials) if searched else {}
-        given = fixed | (until_converged(model, data) if converge else {})
-        work[model] = [] if chosen is None else seeds_of(model, data, seeds, **chosen, **given)
-    return jobs.run(work)
+    with jobs.together() if trials else nullcontext():
+        for model, count in models.items():
+            searched, seeds = trials and count and model not in untuned, range(first, first + count)
+            chosen = choose(jobs, model, data, trials) if searched else {}
+            given = fixed | (until_converged(model, data) if converge else {})
+            work[model] = [] if chosen is None else seeds_of(model, data, seeds, **chosen, **given)
+        return jobs.run(work)
 
 # %% ../../nbs/studies/comparison.ipynb #760acae6
 def settings_table(runs: Runs) -> pd.DataFrame:
@@ -96,7 +98,7 @@ def main_table(
     runs = best_first(runs, MAIN[data.protocol])
     table = summarise(runs, "model").join(tested(runs, MAIN[data.protocol]))
     table = with_notes(beside_papers(table, benchmark, BOTH), runs)
-    marks = {"ranked": [" ".join(metric) for metric in BOTH], "subject": subject}
+    marks: dict[str, Any] = {"ranked": [" ".join(metric) for metric in BOTH], "subject": subject}
     key = "The best is bold" + ", and the paper's model in italics" * bool(subject)
     study.table(table, f"{key}. {tuning} {caption_for(runs)} {TESTS}", **marks)
     study.table(settings_table(runs), tuning, "-settings")

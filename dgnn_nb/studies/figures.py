@@ -78,7 +78,7 @@ def draw_scores(by_data: Mapping[str, Runs], metrics: Sequence[Metric], model: s
         for axes, metric in zip(row, shown, strict=False):
             _scores_on(axes, by_data[name], metric, model)
         row[0].set_title(f"{proper(model)} on " * bool(model) + proper(name), loc="left")
-    key = [Line2D([], [], marker=x, color="0.3", linestyle=line) for x, line in ("o ", "|-")]
+    key = [Line2D([], [], marker="o", color="0.3", ls=""), Line2D([], [], marker="|", color="k")]
     words = "one seed", "mean ± standard deviation"
     figure.legend(key, words, loc="outside lower center", ncols=2, frameon=False)
     return figure

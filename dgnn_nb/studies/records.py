@@ -14,21 +14,25 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import InputError
+from ..common.errors import InputError, OutOfTime
 from ..common.files import write_atomically
 from ..common.host import own_torch_state
 from ..common.source import Code, exported_anew
 from ..data.dataset import Dataset
 from ..data.past import as_of
 from ..kernels.switch import using_kernels
-from ..serving.recommender import fit
+from ..serving.recommender import Recommender
 from .measurement import measure
 from .windows import measure_window
+from ..training.fitting import complete, new_run
 from ..training.migrations import RENAMED
 from ..training.registry import MODELS, parse_settings
+from ..training.runs import Run
+from ..training.trainer import pick_device
 
 # %% ../../nbs/studies/records.ipynb #51e8a4fa
 @dataclass(frozen=True)
@@ -98,23 +102,39 @@ def code_of(model: str, backtest: bool = False) -> str | None:
         raise InputError(message)
     return None if code.is_patched() else code.digest
 
-# %% ../../nbs/studies/records.ipynb #31959edc
-def run_job(job: Job, data: Dataset, device: str = "auto") -> Record:
-    "Train and score one job."
-    code, known = code_of(job.model, bool(job.window)), data
-    if job.window:
-        known = as_of(data, job.window[0])
+# %% ../../nbs/studies/records.ipynb #9eb81632
+def _train(run: Run, device: str, deadline: float) -> None:
+    "Go on with `run` until it ends, or an epoch ends after the `deadline`. Notes the time taken."
+
+    def pause(run: Run) -> None:
+        if time.time() > deadline and not run.finished:
+            raise OutOfTime
+
     start, cpu_start = time.perf_counter(), time.process_time()
-    model = fit(job.model, known, seed=job.seed, device=device, **job.settings)
-    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    with own_torch_state(), suppress(OutOfTime):
+        complete(run, pick_device(device), pause)
+    spent = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu_start}
+    run.provenance[-1]["spent"] = spent
+
+
+def run_job(
+    job: Job, data: Dataset, device: str = "auto", deadline: float = inf, begun: Run | None = None
+) -> Record | Run:
+    "Train and score one job. If the `deadline` comes first, return its run, to be `begun` with."
+    code = code_of(job.model, bool(job.window))
+    known = as_of(data, job.window[0]) if job.window else data
+    run = begun or new_run(job.model, known, job.seed, job.settings)
+    _train(run, device, deadline)
+    if not run.finished:
+        return run
+    model, spent = Recommender(run, device), [part.pop("spent") for part in run.provenance]
     with own_torch_state(), using_kernels(model.run.training.fused):
         measured = measure_window(model, data, *job.window) if job.window else measure(model)
     kept = f"epoch|seconds|loss|@10|Recall@20|{model.run.training.monitor}"
     return {
         "code": code,
         "provenance": model.run.provenance[0],
-        "seconds": round(seconds, 2),
-        "cpu_seconds": round(cpu_seconds, 2),
+        **{clock: round(sum(part[clock] for part in spent), 2) for clock in spent[0]},
         "best_epoch": model.run.selection.best_epoch,
         **measured,
         "history": model.history.filter(regex=kept).round(5).to_dict("list"),

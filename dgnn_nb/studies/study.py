@@ -7,8 +7,11 @@ __all__ = ['Jobs', 'seeds_of', 'Study']
 
 # %% ../../nbs/studies/study.ipynb #ba3ab64b
 import json
+import os
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,8 +19,11 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..common.errors import InputError, log
+from ..common.checkout import not_exported, study_folder
+from ..common.cluster import connected
+from ..common.errors import InputError, OutOfTime, log
 from ..common.files import write_atomically
+from ..common.source import exported_anew
 from ..data.benchmarks import load_dataset
 from ..data.dataset import Dataset, checksum
 from .formatting import printed, readable
@@ -30,9 +36,11 @@ from dgnn_nb.studies.records import (
     read_record,
     write_record,
 )
+from .reproduction import DEADLINE, UNFINISHED
 from .tables import Runs
-from .workers import run_here, run_on_ray
+from .workers import Outcome, Task, run_here, run_on_ray
 from ..training.provenance import provenance
+from ..training.runs import Run, claim, has_run, read_run
 from ..training.trainer import pick_device
 
 # %% ../../nbs/studies/study.ipynb #4607bd21
@@ -42,7 +50,8 @@ class Jobs:
     def __init__(
         self, out: str | Path, redraw: bool = False, ray: str | None = None, device: str = "auto"
     ) -> None:
-        self.out, self.redraw, self.ray, self.device = Path(out).expanduser(), redraw, ray, device
+        self.out, self.redraw, self.ray, self.device = study_folder(out), redraw, ray, device
+        self.deadline = float(os.environ.get(DEADLINE, "inf"))
         self.records: dict[Path, Record] = {}  # all that were asked for and found or made
         self.made: set[Path] = set()
         self.failures: dict[str, str] = {}
@@ -53,6 +62,8 @@ class Jobs:
 
     def run(self, jobs: Mapping[str, Sequence[Job]]) -> Runs:
         "The records of each label's jobs."
+        if not self.redraw and (message := not_exported()):
+            raise InputError(message)
         paths, work, identity = {label: list[Path]() for label in jobs}, {}, {}
         for label, job in [(key, job) for key in jobs for job in jobs[key]]:
             name, about = identify(job, *self._loaded(job.dataset))
@@ -60,18 +71,32 @@ class Jobs:
             paths[label].append(path)
             code = None if self.redraw else code_of(job.model, bool(job.window))
             record = read_record(path)
-            if record and (
-                self.redraw or path in self.made or (code and record.get("code") == code)
-            ):
+            current = (
+                self.redraw or path in self.made or (code and (record or {}).get("code") == code)
+            )
+            if record and current:
                 self.records[path] = record
             elif not self.redraw:
-                work[path], identity[path] = (job, self.data(job.dataset), self.device), about
-        for path, outcome in run_on_ray(work, self.ray) if work and self.ray else run_here(work):
-            self._keep(path, identity[path], outcome)
+                begun = self._checkpoint(path, code)
+                task = Task(job, self.data(job.dataset), self.device, self.deadline)
+                work[path] = task._replace(begun=read_run(begun) if has_run(begun) else None)
+                identity[path] = about
+        outcomes = run_on_ray(work, self.ray) if work and self.ray else run_here(work)
+        if left := sum(not self._keep(path, identity[path], x) for path, x in outcomes):
+            raise OutOfTime(f"{left} job(s) are left.")
         return {x: [self.records[p] for p in paths[x] if p in self.records] for x in jobs}
 
-    def _keep(self, path: Path, identity: Record, outcome: Record | str) -> None:
+    def _checkpoint(self, path: Path, code: str | None) -> Path:
+        return self.out / UNFINISHED / f"{path.stem}.{code or os.getpid()}"
+
+    def _keep(self, path: Path, identity: Record, outcome: Outcome) -> bool:
+        "Store what came of a job, and say whether it is over."
         code = code_of(identity["model"], "window" in identity)
+        if isinstance(outcome, Run):
+            with claim(self._checkpoint(path, code), replace=True) as writer:
+                writer.save(outcome)
+        if outcome is None or isinstance(outcome, Run):
+            return False
         if isinstance(outcome, dict) and outcome["code"] != code:
             outcome = f"the worker's {identity['model']} is not the one here"
         if isinstance(outcome, str):
@@ -81,6 +106,12 @@ class Jobs:
             write_record(path, identity | outcome)
             self.records[path] = read_record(path) or {}
             self.made.add(path)
+        shutil.rmtree(self._checkpoint(path, code), ignore_errors=True)
+        return True
+
+    def together(self) -> AbstractContextManager[Any]:
+        "Inside, several calls of `run` share one connection to the cluster."
+        return connected(self.ray) if self.ray and not self.redraw else nullcontext()
 
     def finish(self) -> None:
         "Say how many records were reused, and raise an error if any job failed."
@@ -128,6 +159,8 @@ class Study(Jobs):
         asked = json.loads(json.dumps({"data_checksums": checksums, "parameters": parameters}))
         path = self.own_record
         if not self.redraw:
+            if message := not_exported() or exported_anew():
+                raise InputError(message)
             write_record(path, asked | {"provenance": provenance(pick_device()), "result": work()})
         record = read_record(path)
         if not record or any(record.get(key) != value for key, value in asked.items()):
