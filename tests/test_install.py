@@ -65,8 +65,8 @@ def test_a_wheel_and_a_git_install_reproduce_the_demo(source, tmp_path):
     assert hits["dgnn"] > 2 * hits["popularity"]
     claims = pd.read_csv(tmp_path / "out/demo/claims.csv", index_col="claim")["verdict"]
     assert (claims["Propagation helps"], claims["K = 8 is best"]) == ("unclear", "not run")
-    flat = pd.read_csv(tmp_path / "out/demo/sweeps.csv", index_col=0).loc["layers 0"]
-    assert (flat["clear"], flat["note"]) == ("yes", "not converged")  # and so decides no verdict
+    flat = pd.read_csv(tmp_path / "out/demo/hyperparameters.csv", index_col=1).loc["layers 0"]
+    assert flat["gap in NDCG@10"] < 0 and flat["note"] == "not converged" and pd.isna(flat["p"])
 
     table = (tmp_path / "out/demo/results.md").read_text()
     (tmp_path / "out/demo/results.md").unlink()
