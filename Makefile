@@ -2,17 +2,17 @@
 PYTHON ?= $(shell command -v python3.14 || echo python3)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo lab test lint sync-check export docs gpu-check
+.PHONY: demo lab test lint sync-check export tidy docs gpu-check
 demo: .venv/.installed
 	.venv/bin/dgnn reproduce --profile demo
 
 lab: .venv/.installed
 	.venv/bin/jupyter lab nbs
 
-# One thread a process: the notebooks and the tests run in parallel.
+# One thread a process: the notebooks and the tests run in parallel. pytest runs the tutorial.
 test: export OMP_NUM_THREADS = 1
 test: lint sync-check
-	.venv/bin/nbdev-test
+	.venv/bin/nbdev-test --skip-file-re '^([_.]|tutorial)'
 	.venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Needs a card and the data.
@@ -32,23 +32,25 @@ sync-check: .venv/.installed
 	(cd "$$copy" && nbdev-export && nbdev-clean); \
 	diff -rq -x __pycache__ -x .ipynb_checkpoints dgnn_nb "$$copy/dgnn_nb" \
 	&& diff -rq -x .ipynb_checkpoints nbs "$$copy/nbs" \
-	&& .venv/bin/python .ci/readme.py | diff -q - README.md \
-	|| { echo "Out of sync with the notebooks: run 'make export', and delete orphaned modules."; exit 1; }
+	&& .venv/bin/python tools/site/readme.py --check \
+	|| { echo "Out of sync with the notebooks: run 'make tidy', and delete orphaned modules."; exit 1; }
 
+# This changes no notebook, so it is safe while they are open.
 export: .venv/.installed
-	.venv/bin/ruff format -q nbs
 	.venv/bin/nbdev-export
-	.venv/bin/nbdev-clean
-	.venv/bin/python .ci/readme.py > README.md
+	.venv/bin/python tools/site/readme.py
 
-# Builds the site in _docs from a copy, in which the pages that show reports/ and the API are run.
+# Before a commit. JupyterLab has to reload the notebooks that this changes.
+tidy: .venv/.installed
+	.venv/bin/ruff format -q nbs
+	.venv/bin/nbdev-clean
+	$(MAKE) export
+
+# Builds the site in _docs, and checks it in Chromium.
 docs: .venv/.installed
-	@command -v quarto > /dev/null || { echo "make docs needs Quarto on the PATH."; exit 1; }
-	rm -rf build/site _docs && mkdir -p build/site
-	cp -R nbs reports dgnn_nb pyproject.toml settings.ini build/site
-	cd build/site && nbdev-test nbs/guide --file-re '^(api|results)' --n-workers 0 --save && nbdev-docs
-	mv build/site/_docs .
-	.venv/bin/python .ci/links.py _docs
+	@for x in quarto npm; do command -v $$x > /dev/null || { echo "make docs needs $$x."; exit 1; }; done
+	.venv/bin/python tools/site/build.py
+	.venv/bin/python tools/site/check.py _docs
 
 .venv/.installed: settings.ini constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14) and "Python 3.14 is needed: name it with make PYTHON=...")'

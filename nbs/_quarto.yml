@@ -4,20 +4,37 @@ project:
 format:
   html:
     theme: default
+    css: site.css  # this and fit.html come from tools/site
+    include-after-body: fit.html
     toc: true
     fontsize: 15px
     code-overflow: wrap
+    tbl-colwidths: false
     grid:
-      body-width: 950px
-    html-math-method: mathml
+      sidebar-width: 230px
+      body-width: 850px
+      margin-width: 200px
+    html-math-method:
+      method: katex
+      url: /katex/
 website:
   title: dgnn-nb
-  sidebar:
-    style: floating
+  page-navigation: true
+  navbar:
     search: true
+    left:
+      - text: Tutorial
+        href: guide/tutorial.ipynb
+      - text: Chapters
+        href: 01_graph.ipynb
+      - text: Results
+        href: guide/results.ipynb
+  sidebar:
+    style: docked
     collapse-level: 1
     contents:
-      - index.ipynb
+      - text: Home
+        href: index.ipynb
       - section: Guide
         contents:
           - guide/tutorial.ipynb
@@ -25,6 +42,7 @@ website:
           - guide/own_data.ipynb
           - guide/backtests.ipynb
           - guide/serving.ipynb
+          - guide/scaling.ipynb
           - guide/datasets.ipynb
           - guide/runs.ipynb
           - guide/editing.ipynb
@@ -35,12 +53,12 @@ website:
           - guide/credits.ipynb
       - section: Chapters
         contents: 0*.ipynb
+      - section: Experiments
+        contents: experiments/*.ipynb
       - section: Models
         contents: models/**/*.ipynb
       - section: Baselines
         contents: baselines/**/*.ipynb
-      - section: Experiments
-        contents: experiments/*.ipynb
       - section: Internals
         contents:
           - package.ipynb
@@ -49,6 +67,7 @@ website:
             contents: common/*.ipynb
           - section: Data
             contents: data/*.ipynb
+          - book/diagrams.ipynb
           - section: Kernels
             contents: kernels/*.ipynb
           - section: Training

@@ -27,6 +27,10 @@ jobs:
       - if: runner.os == 'Linux'
         uses: quarto-dev/quarto-actions/setup@v2
       - if: runner.os == 'Linux'
+        uses: actions/setup-node@v6
+        with:
+          node-version: 26
+      - if: runner.os == 'Linux'
         run: make docs
       - if: runner.os == 'Linux'
         uses: actions/upload-pages-artifact@v5

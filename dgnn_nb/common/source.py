@@ -83,11 +83,9 @@ def names_in(module: str, text: str) -> Names:
     for node in tree.body:
         if not (isinstance(node, ast.Import | ast.ImportFrom) or _is_prose(node)):
             target = getattr(node, "targets", [getattr(node, "target", node)])[0]
-            name = (
-                ""
-                if isinstance(node, ast.For)
-                else getattr(target, "id", getattr(node, "name", ""))
-            )
+            target = node.name if isinstance(node, ast.TypeAlias) else target
+            name = getattr(target, "id", getattr(node, "name", ""))
+            name = "" if isinstance(node, ast.For) else name
             defined.setdefault(name, []).append(node)
             if not all(
                 LOCAL_DECORATORS.match(ast.unparse(x)) for x in getattr(node, "decorator_list", ())

@@ -7,7 +7,7 @@ __all__ = ['known_rows', 'rules_of', 'visit_of', 'asked_users', 'entity_rows', '
 
 # %% ../../nbs/serving/queries.ipynb #7292beb7
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,12 @@ from .ranking import Lists
 from .rules import Pairs, Rules
 
 # %% ../../nbs/serving/queries.ipynb #38da0994
+type Id = str | int
+type Ids = Id | Iterable[Id]
+type Selection = Ids | pd.DataFrame | Path  # items, or a table of items or of users and items
+type Where = Mapping[str, Any]  # by attribute: a value, a list of them, or a range
+
+
 def _keep_known(known: Any, kind: str, example: object, strict: bool) -> None:
     if strict and len(known) and not known.any():
         raise InputError(f"Unknown {kind} {example!r}: the model knows none of those given.")

@@ -6,7 +6,7 @@
 __all__ = ['Recommender', 'fit', 'load_model']
 
 # %% ../../nbs/serving/recommender.ipynb #2d7b1269
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,16 @@ from .answering import Answering, joined
 from .explanations import explanation
 from .filters import matching
 from .fitted import as_trained
-from .queries import entity_rows, lists_frame, rules_of, visit_of
+from dgnn_nb.serving.queries import (
+    Id,
+    Ids,
+    Selection,
+    Where,
+    entity_rows,
+    lists_frame,
+    rules_of,
+    visit_of,
+)
 from .ranking import length, listed
 from .server import for_facts, for_items, for_users
 from ..training.fitting import complete, new_run, reads_all, restore, resumed
@@ -44,13 +53,13 @@ class Recommender(Answering):
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         k: int = 10,
-        exclude: Any = None,
-        candidates: Any = None,
-        where: Any = None,
+        exclude: Selection | None = None,
+        candidates: Selection | None = None,
+        where: Where | None = None,
         *,
-        recent: Any = None,  # fresh clicks, oldest first; or a dict of them by user
+        recent: Ids | Mapping[Id, Ids] | None = None,  # fresh clicks, oldest first
         include_seen: bool = False,  # the user's own items may come again
         diversity: float = 0.0,  # from 0 to 1
         unknown: Literal["error", "popular"] = "error",  # for a user that the model has not met
@@ -63,11 +72,11 @@ class Recommender(Answering):
 
     def recommend_in_blocks(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         k: int = 10,
-        exclude: Any = None,
-        candidates: Any = None,
-        where: Any = None,
+        exclude: Selection | None = None,
+        candidates: Selection | None = None,
+        where: Where | None = None,
         **options: Any,
     ) -> Iterator[pd.DataFrame]:
         "The table of `recommend`, a few thousand users at a time."
@@ -76,11 +85,11 @@ class Recommender(Answering):
     def recommend_to(
         self,
         out: str | Path,
-        users: Any = None,
+        users: Ids | None = None,
         k: int = 10,
-        exclude: Any = None,
-        candidates: Any = None,
-        where: Any = None,
+        exclude: Selection | None = None,
+        candidates: Selection | None = None,
+        where: Where | None = None,
         *,
         ray: str | None = None,
         **options: Any,
@@ -94,12 +103,12 @@ class Recommender(Answering):
     @as_trained
     def recommend_new(
         self,
-        items: Any = (),  # oldest first
-        friends: Any = (),
+        items: Ids = (),  # oldest first
+        friends: Ids = (),
         k: int = 10,
-        exclude: Any = None,
-        candidates: Any = None,
-        where: Any = None,
+        exclude: Selection | None = None,
+        candidates: Selection | None = None,
+        where: Where | None = None,
         *,
         include_seen: bool = False,
         diversity: float = 0.0,
@@ -116,11 +125,11 @@ class Recommender(Answering):
     @as_trained
     def similar_items(
         self,
-        items: Any,
+        items: Ids,
         k: int = 10,
-        exclude: Any = None,
-        candidates: Any = None,
-        where: Any = None,
+        exclude: Selection | None = None,
+        candidates: Selection | None = None,
+        where: Where | None = None,
         *,
         diversity: float = 0.0,
         titles: bool = False,
@@ -138,7 +147,7 @@ class Recommender(Answering):
         return joined(lists_frame(x, {"item": ids[x.owner]}, "similar", ids, names) for x in blocks)
 
     @as_trained
-    def audience(self, facts: Any, k: int = 10, where: Any = None) -> pd.DataFrame:
+    def audience(self, facts: Ids, k: int = 10, where: Where | None = None) -> pd.DataFrame:
         "The `k` users likeliest to want a new item, from its categories or other entities."
         wanted = matching(self.data, {} if where is None else where, "user")
         top = for_facts(self.server, entity_rows(self.data, facts), wanted)
@@ -171,7 +180,7 @@ class Recommender(Answering):
         return pd.DataFrame(vectors.detach().cpu().numpy(), ids, copy=True).add_prefix("x")
 
     @as_trained
-    def explain(self, user: Any, item: Any, top: int = 5) -> pd.DataFrame:
+    def explain(self, user: Id, item: Id, top: int = 5) -> pd.DataFrame:
         "A sentence on why one item suits one user, and then the `top` reasons of each kind."
         (u,), (v,) = (
             rows_of(self.data.users, [user], "user"),
@@ -179,7 +188,7 @@ class Recommender(Answering):
         )
         return explanation(self.model, self.server, int(u), int(v), top)
 
-    def draw_explanation(self, user: Any, item: Any, top: int = 5) -> "Figure":
+    def draw_explanation(self, user: Id, item: Id, top: int = 5) -> "Figure":
         "`explain`, as a picture."
         from dgnn_nb.serving.pictures import draw_reasons  # loads matplotlib
 

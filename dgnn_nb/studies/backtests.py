@@ -6,8 +6,8 @@
 __all__ = ['DAY', 'windows_of', 'run_backtest', 'backtest']
 
 # %% ../../nbs/studies/backtests.ipynb #74c98894
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ def backtest(
     days: float = 14,  # the length of each window
     folds: int = 3,  # the number of windows, the last ending with the log
     *,
-    cuts: Any = None,  # the dates on which the windows begin, in place of `folds`
+    cuts: str | date | Iterable[str | date] | None = None,  # the windows' first days
     seeds: int = 1,
     out: str | Path | None = None,  # by default out/backtest/NAME, after the data
     device: str = "auto",
