@@ -56,6 +56,19 @@ def test_only_what_is_missing_or_different_is_run(tmp_path, trained):
     assert run(replace(DATA, part=DATA.part[::-1].copy()), 1) == [0]
 
 
+def test_a_run_that_stopped_early_stands_for_a_higher_limit_of_epochs(tmp_path, trained):
+    def run(folder, **settings):
+        found = Jobs(tmp_path / folder, device="cpu").run(
+            {"x": seeds_of("bpr-mf", DATA, 1, **settings)}
+        )
+        return found["x"][0]["history"]["loss"]
+
+    early = run("a", epochs=50, patience=1)
+    assert run("a", epochs=90, patience=1) == early and len(trained) == 1
+    assert run("b", epochs=90, patience=1) == early and len(early) < 50
+    assert len(run("c", epochs=2, patience=9)) < len(run("c", epochs=3, patience=9))
+
+
 def test_an_edited_model_is_run_again(tmp_path, trained, monkeypatch):
     wanted = {"x": seeds_of("popularity", DATA, 1)}
     before = Jobs(tmp_path).run(wanted)

@@ -41,9 +41,9 @@ def until_converged(model: str, data: Dataset) -> dict[str, Any]:
     own = parse_settings(model, {})[1]
     if not (own.select and "learning_rate" in search_space(model)):
         return {}
-    steps = max(own.max_steps, 16)
+    steps, patience = max(own.max_steps, 16), max(own.patience, 20)
     judge = {"monitor": MAIN[data.protocol][1], "protocol": None}
-    return {"epochs": 300, "patience": 20, "max_steps": steps} | judge
+    return {"epochs": 300, "patience": patience, "max_steps": steps} | judge
 
 # %% ../../nbs/studies/comparison.ipynb #e0f95d8b
 def run_models(

@@ -168,8 +168,8 @@ def read_record(path: Path) -> Record | None:
     )
 
 # %% ../../nbs/studies/records.ipynb #1a598720
-def find_record(folder: Path, name: str, data: Dataset) -> Path:
-    "Where the record called `name` is, or belongs."
+def find_record(folder: Path, name: str, data: Dataset, epochs: int = 0) -> Path:
+    "Where the record called `name` is, or belongs. `epochs` is that job's limit."
     label, model, seed, _ = name.split(".", 3)
     former = [old for names in RENAMED.values() for old, new in names.items() if new == model]
     patterns = (
@@ -179,6 +179,8 @@ def find_record(folder: Path, name: str, data: Dataset) -> Path:
         old = read_record(path) or {}
         with suppress(InputError):  # it has a setting that is gone
             settings = old["settings"] | old["training"]
+            if len(old.get("history", {}).get("epoch", ())) < settings["epochs"] < epochs:
+                settings["epochs"] = epochs
             job = Job(old["model"], data, old["seed"], settings, old.get("window"))
             if identify(job, data, old["data_checksum"])[0] == name:
                 return path

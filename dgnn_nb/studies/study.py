@@ -67,7 +67,9 @@ class Jobs:
         paths, work, identity = {label: list[Path]() for label in jobs}, {}, {}
         for label, job in [(key, job) for key in jobs for job in jobs[key]]:
             name, about = identify(job, *self._loaded(job.dataset))
-            path = find_record(self.out / "records", name, self.data(job.dataset))
+            path = find_record(
+                self.out / "records", name, self.data(job.dataset), about["training"]["epochs"]
+            )
             paths[label].append(path)
             code = None if self.redraw else code_of(job.model, bool(job.window))
             record = read_record(path)

@@ -118,6 +118,7 @@ def tested(runs: Runs, metric: Metric, reference: str | None = None) -> pd.DataF
             fair &= not still_improving(runs[rival if gap > 0 else label])
             rows[label] = rival, gap, p if fair else np.nan
     table = pd.DataFrame.from_dict(rows, "index", columns=["against", f"gap in {metric[1]}", "p"])
+    table = table.astype(dict.fromkeys(table.columns[1:], float))
     table["clear"] = holm(table["p"]).map({True: "yes", False: "no"}).where(table["p"].notna())
     return table.drop(columns="against") if reference else table
 

@@ -53,8 +53,9 @@ def variants_table(
         tests = tested(runs, MAIN[study.data(name).protocol], reference=next(iter(runs)))
         table = summarise(runs, "variant", metrics).join(tests)
         table["validation"] = [validation(records) for records in runs.values()]
-        tables[name] = with_notes(table, runs)
-        captions += [caption_for(runs)] * any(runs.values())
+        ran = any(runs.values())
+        tables[name] = with_notes(table, runs) if ran else table[:1].rename(lambda _: "all")
+        captions += [caption_for(runs)] * ran
     table = pd.concat(tables, names=["data"])
     caption = " ".join([about, "Gaps are to each data set's first row.", *captions, TESTS])
     return study.table(table, caption, ranked=[" ".join(metric) for metric in metrics])
