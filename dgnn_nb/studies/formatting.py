@@ -30,7 +30,7 @@ def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
         return f"{x:.1f}" if name.endswith("%") else f"{x:.{digits}f}"
 
     def text(name: str, prefix: str = "") -> pd.Series:
-        return table[name].map(lambda x: "" if pd.isna(x) else prefix + cell(name, x))
+        return table[name].map(lambda x: "" if pd.isna(x) else prefix + cell(name, x)).astype(str)
 
     errors = {name[:-3]: name for name in table if name.endswith((" sd", " se"))}
     means = [name for name in table if name not in errors.values()]
@@ -42,7 +42,7 @@ def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
 def _cells(table: pd.DataFrame, digits: int, ranked: Sequence[str], subject: str) -> pd.DataFrame:
     "The readable cells, with control characters around those that are bold or in italics."
     cells = readable(table, digits).reset_index().map(lambda x: " ".join(str(x).split()))
-    cells = cells.astype(str)  # even if it has no rows
+    cells = cells.astype(str)
     groups = table.index.get_level_values(0) if table.index.nlevels > 1 else [0] * len(table)
     for name in ranked:
         best = (table[name] == table[name].groupby(list(groups)).transform("max")).to_numpy()
