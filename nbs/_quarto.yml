@@ -29,52 +29,79 @@ website:
         href: 01_graph.ipynb
       - text: Results
         href: guide/results.ipynb
+      - { text: Models, href: models/contract.ipynb }
+      - { text: Baselines, href: baselines/popularity.ipynb }
+      - text: Internals
+        menu:
+          - { text: Common, href: common/errors.ipynb }
+          - { text: Data, href: data/dataset.ipynb }
+          - { text: Kernels, href: kernels/switch.ipynb }
+          - { text: Training, href: training/trainer.ipynb }
+          - { text: Serving, href: serving/recommender.ipynb }
+          - { text: Studies, href: studies/study.ipynb }
+          - { text: Command line, href: cli/main.ipynb }
+  # Each folder of code has a sidebar of its own: one of every page would triple the build time.
   sidebar:
-    style: docked
-    collapse-level: 1
-    contents:
-      - text: Home
-        href: index.ipynb
-      - section: Guide
-        contents:
-          - guide/tutorial.ipynb
-          - guide/usage.ipynb
-          - guide/own_data.ipynb
-          - guide/backtests.ipynb
-          - guide/serving.ipynb
-          - guide/scaling.ipynb
-          - guide/datasets.ipynb
-          - guide/runs.ipynb
-          - guide/editing.ipynb
-          - guide/operators.ipynb
-          - guide/results.ipynb
-          - guide/reproducing.ipynb
-          - guide/api.ipynb
-          - guide/credits.ipynb
-      - section: Chapters
-        contents: 0*.ipynb
-      - section: Experiments
-        contents: experiments/*.ipynb
-      - section: Models
-        contents: models/**/*.ipynb
-      - section: Baselines
-        contents: baselines/**/*.ipynb
-      - section: Internals
-        contents:
-          - package.ipynb
-          - nn.ipynb
-          - section: Common
-            contents: common/*.ipynb
-          - section: Data
-            contents: data/*.ipynb
-          - book/diagrams.ipynb
-          - section: Kernels
-            contents: kernels/*.ipynb
-          - section: Training
-            contents: training/*.ipynb
-          - section: Serving
-            contents: serving/*.ipynb
-          - section: Studies
-            contents: studies/*.ipynb
-          - section: Command line
-            contents: cli/*.ipynb
+    - title: Models
+      style: docked
+      contents: models/**/*.ipynb
+    - title: Baselines
+      style: docked
+      contents: baselines/**/*.ipynb
+    - title: Common
+      style: docked
+      contents: [package.ipynb, nn.ipynb, book/diagrams.ipynb, auto: common/*.ipynb]
+    - title: Data
+      style: docked
+      contents: data/*.ipynb
+    - title: Kernels
+      style: docked
+      contents: kernels/*.ipynb
+    - title: Training
+      style: docked
+      contents: training/*.ipynb
+    - title: Serving
+      style: docked
+      contents: serving/*.ipynb
+    - title: Studies
+      style: docked
+      contents: studies/*.ipynb
+    - title: Command line
+      style: docked
+      contents: cli/*.ipynb
+    - style: docked
+      collapse-level: 1
+      contents:
+        - text: Home
+          href: index.ipynb
+        - section: Guide
+          contents:
+            - guide/tutorial.ipynb
+            - guide/usage.ipynb
+            - guide/own_data.ipynb
+            - guide/backtests.ipynb
+            - guide/serving.ipynb
+            - guide/scaling.ipynb
+            - guide/datasets.ipynb
+            - guide/runs.ipynb
+            - guide/editing.ipynb
+            - guide/operators.ipynb
+            - guide/results.ipynb
+            - guide/reproducing.ipynb
+            - guide/api.ipynb
+            - guide/credits.ipynb
+        - section: Chapters
+          contents: 0*.ipynb
+        - section: Experiments
+          contents: experiments/*.ipynb
+        - { text: Models, href: models/contract.ipynb }
+        - { text: Baselines, href: baselines/popularity.ipynb }
+        - section: Internals
+          contents:
+            - { text: Common, href: common/errors.ipynb }
+            - { text: Data, href: data/dataset.ipynb }
+            - { text: Kernels, href: kernels/switch.ipynb }
+            - { text: Training, href: training/trainer.ipynb }
+            - { text: Serving, href: serving/recommender.ipynb }
+            - { text: Studies, href: studies/study.ipynb }
+            - { text: Command line, href: cli/main.ipynb }

@@ -2,7 +2,8 @@
 
 It computes on the CPU, but refuses what a card refuses: mixed devices, and `.numpy()`. It counts
 the operations for which the host would wait. It shows nothing of real kernels or of CUDA graphs.
-A device can't be unregistered, so this runs in a process of its own.
+A device can't be unregistered, so this runs in a process of its own. With DGNN_STAND_IN=1 set,
+pytest runs the whole suite with the stand-in as the device that `auto` picks.
 """
 
 import json
@@ -14,11 +15,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import torch
+import torch.utils._device
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("card")
 CARD, CPU, aten, syncs = torch.device("card:0"), torch.device("cpu"), torch.ops.aten, Counter()
+OURS = "auto", str(CARD)
 COPIES = {"copy_", "_to_copy", "_copy_from"}
 WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "bincount", "equal", "isin"}
 
@@ -102,7 +105,12 @@ def compute(operation, *args, **kwargs):
 
 
 def then_moved(make):
-    return lambda *args, device=None, **kwargs: make(*args, **kwargs).to(device)
+    def made(*args, device=None, **kwargs):
+        if device is None or torch.device(device).type != CARD.type:
+            return make(*args, **kwargs, **{"device": device} if device else {})
+        return make(*args, device=CPU, **kwargs).to(device)
+
+    return made
 
 
 def through_host(function, back=CARD):
@@ -123,11 +131,12 @@ def install():
 
     install.library = torch.library.Library("_", "IMPL")
     install.library.fallback(compute, "PrivateUse1")
+    torch.utils._device._device_constructors()  # notes the originals, for `with torch.device`
     torch.tensor, torch.as_tensor = map(then_moved, (torch.tensor, torch.as_tensor))
     torch._VF.lstm, torch.sparse.mm = through_host(torch._VF.lstm), through_host(torch.sparse.mm)
     torch.sparse_coo_tensor = through_host(torch.sparse_coo_tensor, CPU)
     pick_device = trainer.pick_device
-    trainer.pick_device = lambda name="auto": pick_device(name) if name == "cpu" else CARD
+    trainer.pick_device = lambda name="auto": CARD if name in OURS else pick_device(name)
 
 
 def examine(name):

@@ -154,7 +154,7 @@ def test_records_are_reused_and_redrawn(tmp_path, monkeypatch):
     assert records.code_of("popularity", True) in {x["code"] for x in stored} - {
         records.code_of("popularity")
     }
-    monkeypatch.setattr(records, "fit", None)
+    monkeypatch.setattr(records, "new_run", None)
     assert backtest(DATA, ["popularity"], folds=2, out=tmp_path).equals(first)
     study, windows = Study(tmp_path, "again", redraw=True), windows_of(DATA, 14, 2, None)
     redrawn = run_backtest(study, DATA, ["popularity", "ease"], windows, 1)

@@ -26,7 +26,8 @@ def untrained(data, **settings):
 
 @torch.no_grad()
 def all_scores(model):
-    return model.scorer().all_items(torch.arange(model.n_users))
+    users = torch.arange(model.n_users, device=next(model.parameters()).device)
+    return model.scorer().all_items(users).cpu()
 
 
 @pytest.mark.parametrize("user", range(6))
@@ -87,16 +88,20 @@ def fitted():
 
 @pytest.mark.parametrize(("items", "friends"), [([1, 5, 9], []), ([], [1, 5, 9]), ([1], [5])])
 def test_a_newcomer_gets_the_taste_of_their_items_and_friends(items, friends):
-    scores = fitted().scorer.scores_for_newcomer(
-        *(torch.tensor(x).long() for x in (items, friends))
+    scores = (
+        fitted()
+        .scorer.scores_for_newcomer(
+            *(torch.tensor(x).long().to(fitted().device) for x in (items, friends))
+        )
+        .cpu()
     )
     scores[items] = -torch.inf
     assert (scores.topk(10).indices % 4 == 1).sum() >= 7
 
 
 def test_a_newcomer_of_whom_nothing_is_known_gets_popular_items():
-    nothing = torch.tensor([]).long()
-    best = fitted().scorer.scores_for_newcomer(nothing, nothing).topk(10).indices
+    nothing = torch.tensor([]).long().to(fitted().device)
+    best = fitted().scorer.scores_for_newcomer(nothing, nothing).cpu().topk(10).indices
     degree = np.bincount(fitted().run.data.train[:, 1])
     assert degree[best].min() > np.median(degree)
 

@@ -89,12 +89,20 @@ def test_a_study_after_an_edit_gives_what_a_new_folder_gives(checkout):
     assert "Reused 1 record(s) in a, and ran 1" in notes and notes.count("was edited") == 1
 
 
+def test_a_study_refuses_an_edit_that_was_saved_and_not_exported(checkout):
+    path = checkout.folder / "nbs" / "02_memory.ipynb"
+    path.write_text(path.read_text("utf-8").replace(GATE, f"{GATE}.clamp(max=2)"), "utf-8")
+    checkout.edited.add("02_memory")
+    program = "try: study('c')\nexcept dgnn_nb.InputError as e: print(json.dumps(str(e)))"
+    assert "02_memory.ipynb has changes that are not exported" in checkout.run(STUDY + program)[0]
+
+
 LOSSES = """
 import torch
 from dgnn_nb.data.synthetic import planted
 data = planted(users=48, items=64, per_user=9, tastes=4)
 def results(model, fused):
-    fitted = dgnn_nb.fit(model, data, epochs=3, fused=fused)
+    fitted = dgnn_nb.fit(model, data, epochs=3, fused=fused, device="cpu")
     scores = fitted.recommend(k=3)["score"]  # no loss pins their common offset
     return [*fitted.history["loss"], *(scores - scores.mean()).tolist()]
 """

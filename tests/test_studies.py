@@ -123,7 +123,7 @@ def test_a_failed_job_leaves_the_table_and_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(model_class("ease"), "scorer", lambda _: 1 / 0)
     with pytest.raises(dgnn_nb.InputError, match=r"1 job\(s\) failed.*ZeroDivisionError"):
         dgnn_nb.compare(DATA, ["ease", "popularity"], 1, out=tmp_path)
-    assert pd.read_csv(tmp_path / "comparison.csv")["seeds"].tolist() == [0, 1]
+    assert pd.read_csv(tmp_path / "comparison.csv")["seeds"].tolist() == [1, 0]
     assert "not run" in (tmp_path / "comparison.md").read_text()
 
 

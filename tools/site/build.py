@@ -14,12 +14,12 @@ Cell = dict[str, Any]
 
 
 def markdown(text: str) -> Cell:
+    text = re.sub(r"!\[(.+?)\](\(.+?\))", r'![]\2{fig-alt="\1"}', text)  # or it would be a caption
     return {"cell_type": "markdown", "metadata": {}, "source": text}
 
 
 def report(name: str) -> str:
     text = shown(name, "../figures/").replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")
-    text = re.sub(r"^!\[(.*)\](.*)", r'![]\2{fig-alt="\1"}', text)  # or it would be a caption
     return f"::: {{.report}}\n{text}\n:::"
 
 
@@ -45,6 +45,11 @@ def for_the_web(output: dict[str, Any]) -> None:
 def prepare(path: Path) -> None:
     notebook, cells = json.loads(path.read_bytes()), []
     for cell in notebook["cells"]:
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "markdown":
+            cell = markdown(source)
+        elif all(re.match(r"import |from |    |\)|$", line) for line in source.splitlines()):
+            cell["source"] = f"#| code-fold: true\n#| code-summary: Imports\n{source}"
         cells += [markdown(report(name)) for name in asked_for(cell)] or [cell]
         for output in cell.get("outputs", ()):
             for_the_web(output)
@@ -52,7 +57,7 @@ def prepare(path: Path) -> None:
         cells[2:2] = results_of(path.stem)
     if path.parent.name == "experiments" or path.stem in ("results", "index"):
         toc = "toc-location: body" if path.stem == "results" else "toc: false"
-        cells[0]["source"] = "".join(cells[0]["source"]) + f"\n\n- page-layout: full\n- {toc}"
+        cells[0]["source"] = cells[0]["source"] + f"\n\n- page-layout: full\n- {toc}"
     for number, cell in enumerate(cells):
         cell["id"] = f"cell{number}"
     path.write_text(json.dumps(notebook | {"cells": cells}), encoding="utf-8")
@@ -73,7 +78,7 @@ def main() -> None:
     for path in (COPY / "nbs").rglob("*.ipynb"):
         prepare(path)
     subprocess.run(["npm", "install", "--silent", "--ignore-scripts"], cwd=COPY, check=True)
-    subprocess.run(["nbdev-docs"], cwd=COPY, check=True)
+    subprocess.run(["nbdev-docs", "--n-workers", "0"], cwd=COPY, check=True)
 
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(COPY / "_docs", SITE)

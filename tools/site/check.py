@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from bs4 import BeautifulSoup
 from playwright.sync_api import Page, sync_playwright
 
+NOTEBOOKS = Path(__file__).resolve().parents[2] / "nbs"
 WIDE, NARROW = 1280, 390
 SEARCHES = {
     "cold start": "cold_start.html",
@@ -25,7 +26,7 @@ SEARCHES = {
 NO_RESULT = "experiments/devices.html"  # it needs a GPU
 LAYOUT = """async (wide) => {
     for (const fold of document.querySelectorAll("details")) fold.open = true;
-    await fitEquations();
+    await fit();
     const all = (selector) => [...document.querySelectorAll(selector)];
     const cut = (x) => x.scrollWidth > x.clientWidth + 1;
     const start = (x) => x.textContent.replace(/\\s+/g, " ").slice(0, 50);
@@ -40,16 +41,20 @@ LAYOUT = """async (wide) => {
 }"""
 
 
+def is_chapter(page: BeautifulSoup) -> bool:
+    return page.select("h1.title")[0].text[0].isdigit()
+
+
 def faults_in_files(root: Path) -> Iterator[str]:
     pages = {path: BeautifulSoup(path.read_bytes(), "html.parser") for path in root.rglob("*.html")}
-    if root / "index.html" not in pages:
-        yield "there is no index.html"
+    if sum(map(is_chapter, pages.values())) != len(list(NOTEBOOKS.glob("0*.ipynb"))):
+        yield "a chapter is missing"
     for path, page in pages.items():
         name, faults = path.relative_to(root).as_posix(), []
         faults += [f"no alt text: {x['src']}" for x in page.select("main img") if not x.get("alt")]
         if name.startswith("experiments/") and name != NO_RESULT:
             faults += [] if page.select(".report table") else ["no result"]
-        if name[0].isdigit() and len(page.select(".page-navigation a")) != 2:
+        if is_chapter(page) and len(page.select(".page-navigation a")) != 2:
             faults.append("no way to the next and the previous page")
         for tag in page.select("a[href], link[href], [src]"):
             url = urlsplit(link := str(tag.get("href") or tag["src"]))
