@@ -66,6 +66,10 @@ def test_a_run_that_stopped_early_stands_for_a_higher_limit_of_epochs(tmp_path, 
     early = run("a", epochs=50, patience=1)
     assert run("a", epochs=90, patience=1) == early and len(trained) == 1
     assert run("b", epochs=90, patience=1) == early and len(early) < 50
+    (path,) = tmp_path.glob("a/records/*")
+    records.write_record(path, records.read_record(path) | {"code": "edited"})
+    run("a", epochs=90, patience=1)
+    assert records.read_record(path)["training"]["epochs"] == 50  # and not overwritten
     assert len(run("c", epochs=2, patience=9)) < len(run("c", epochs=3, patience=9))
 
 
@@ -224,6 +228,23 @@ def test_a_reproduction_stops_at_its_limit_and_repeats_no_experiment(tmp_path, m
         dgnn_nb.reproduce("demo", only, tmp_path, minutes=1.5)
     dgnn_nb.reproduce("demo", only, tmp_path, minutes=1.5)
     assert ran == only and not (tmp_path / "unfinished").exists()
+
+
+def test_what_follows_a_failed_experiment_is_drawn_again(tmp_path, monkeypatch):
+    ran = []
+
+    def execute(notebook, *_, **__):
+        ran.append(notebook)
+        if ran == ["statistics"]:
+            raise dgnn_nb.InputError("a passing fault")
+
+    monkeypatch.setattr(reproduction, "execute", execute)
+    monkeypatch.setattr(reproduction, "time", SimpleNamespace(time=lambda: 60 * len(ran)))
+    only = ["statistics", "timing", "claims"]
+    with pytest.raises(dgnn_nb.InputError, match="failed: statistics"):
+        dgnn_nb.reproduce("demo", only, tmp_path, minutes=1.5)
+    dgnn_nb.reproduce("demo", only, tmp_path, minutes=9)
+    assert ran == only[:2] + only
 
 
 def test_the_limit_reaches_the_jobs_in_a_notebook(tmp_path):

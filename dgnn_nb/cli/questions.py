@@ -15,7 +15,7 @@ from typer import Argument, Option
 import dgnn_nb
 from .options import Device, Out, Ray, RunFolder, assignments, given
 from .output import check_target, write_figure, write_table
-from ..common.errors import InputError, log
+from ..common.errors import InputError
 
 # %% ../../nbs/cli/questions.ipynb #8437adc2
 Count = Annotated[int, Option("-k", help="The length of each list.")]
@@ -72,8 +72,7 @@ def recommend(
     elif out is None or out.suffix.lower() in (".csv", ".xlsx"):
         raise InputError("With --ray the lists are a folder of Parquet parts. Name it with --out.")
     else:
-        parts = dgnn_nb.load_model(run, device).recommend_to(out, *asked, **options, ray=ray)
-        log.info(f"Wrote {len(parts)} part(s) in {out}.")
+        dgnn_nb.load_model(run, device).recommend_to(out, *asked, **options, ray=ray)
 
 # %% ../../nbs/cli/questions.ipynb #3b687e20
 def recommend_new(

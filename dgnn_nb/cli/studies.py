@@ -6,6 +6,8 @@
 __all__ = ['Records', 'tune', 'compare', 'backtest', 'reproduce']
 
 # %% ../../nbs/cli/studies.ipynb #da1c8204
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +32,8 @@ def tune(
     device: Device = "auto",
 ) -> None:
     "Search for a model's settings on validation, and print the trials, the best first."
-    table = dgnn_nb.tune(model, data.load(), trials, **given(out=out, device=device, ray=ray))
+    with redirect_stdout(sys.stderr):  # Ray prints its notes
+        table = dgnn_nb.tune(model, data.load(), trials, **given(out=out, device=device, ray=ray))
     write_table(table.reset_index(), None)
     best = (f"--set {k}={x:g}" for k, x in table.drop(columns="validation").iloc[0].items())
     log.info(" ".join([f"Train the best with: --model {model}", *best]))
@@ -47,7 +50,8 @@ def compare(
     device: Device = "auto",
 ) -> None:
     "Compare models on a test split, which is cut from your interactions unless you give one."
-    table = dgnn_nb.compare(data.load(needs_test=True), model, seeds, trials, out, ray, device)
+    with redirect_stdout(sys.stderr):
+        table = dgnn_nb.compare(data.load(needs_test=True), model, seeds, trials, out, ray, device)
     write_table(table.round(6).reset_index(), None)
 
 # %% ../../nbs/cli/studies.ipynb #1f206c2c

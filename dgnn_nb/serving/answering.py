@@ -27,6 +27,11 @@ from .rules import Rules
 from .server import Server, for_users
 
 # %% ../../nbs/serving/answering.ipynb #5e3dd9a7
+def _check(diversity: float) -> None:
+    if not (isinstance(diversity, Real) and 0 <= diversity <= 1):
+        raise InputError(f"diversity must be a number from 0 to 1, not {diversity!r}.")
+
+
 class Question(NamedTuple):
     "A request for users' lists, with its ids looked up and its files read."
 
@@ -62,8 +67,7 @@ class Answering(Fitted):
         return self.data.titles if wanted else None
 
     def _varied(self, top: Top, diversity: float) -> Top:
-        if not (isinstance(diversity, Real) and 0 <= diversity <= 1):
-            raise InputError(f"diversity must be a number from 0 to 1, not {diversity!r}.")
+        _check(diversity)
         return (
             diversified(top, self.server.directions, diversity, self.data.n_items)
             if diversity
@@ -102,6 +106,7 @@ class Answering(Fitted):
         titles: bool = False,
     ) -> Question:
         self._titles(titles)
+        _check(diversity)
         rows, strangers, visits = asked_users(self.data, users, recent, unknown)
         rules = rules_of(self.data, exclude, candidates, self._allowed(where), strangers)
         k = length(k, self.data.n_items)

@@ -16,7 +16,7 @@ import filelock
 import joblib
 import torch
 
-from ..common.cluster import RELEASE, connected, require_release, team
+from ..common.cluster import RELEASE, as_finished, connected, require_release, team
 from ..common.errors import InputError, log, progress
 from ..common.files import PARTIAL, write_atomically
 from ..data.dataset import checksum
@@ -64,8 +64,7 @@ def _on_ray(
         shared = RELEASE, key, stored, cores
         waiting = {task.remote(*shared, part): name for name, part in parts.items()}
         log.info(f"Ranking {len(parts)} part(s) on {workers} worker(s).")
-        while waiting:
-            (done,), _ = ray.wait(list(waiting))
+        for done in as_finished(ray, waiting, cores):
             yield waiting.pop(done), ray.get(done)
 
 # %% ../../nbs/serving/parts.ipynb #1472a78e
@@ -79,15 +78,18 @@ def _key(model: Answering, asked: Question) -> str:
     ]
     settings = run.settings.model_dump(), run.training.model_dump()
     question = asked._replace(strangers=list(asked.strangers))
-    return joblib.hash((run.model, run.seed, settings, weights, checksum(run.data), question))
+    return joblib.hash(
+        (RELEASE, run.model, run.seed, settings, weights, checksum(run.data), question)
+    )
 
 
 def write_parts(model: Answering, asked: Question, folder: Path, ray: str | None) -> list[Path]:
     "Write those parts that `folder` lacks, and return them all."
     key, note, parts = _key(model, asked), folder / ASKED, parts_of(len(asked.rows))
-    free = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+    others = {path.name for path in folder.glob("[!.]*")} - {ASKED, UNFINISHED}
+    free = not folder.exists() or (folder.is_dir() and not others)
     if not (free or (note.is_file() and note.read_text() == key)):
-        raise InputError(f"{folder} exists, and holds no lists of this model with these options.")
+        raise InputError(f"{folder} exists, and holds no lists of this model, release and options.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(folder / ".lock", timeout=0):
@@ -99,6 +101,7 @@ def write_parts(model: Answering, asked: Question, folder: Path, ray: str | None
                     for name, content in _on_ray(ray, model, asked, key, missing) if ray else here:
                         write_atomically(folder / name, content)
                         bar.update()
+            log.info(f"Wrote {len(missing)} of the {len(parts)} part(s) in {folder}.")
             for path in folder / UNFINISHED, *folder.glob(f".part-*{PARTIAL}"):
                 path.unlink(missing_ok=True)
     except filelock.Timeout:

@@ -67,22 +67,22 @@ class Jobs:
         paths, work, identity = {label: list[Path]() for label in jobs}, {}, {}
         for label, job in [(key, job) for key in jobs for job in jobs[key]]:
             name, about = identify(job, *self._loaded(job.dataset))
-            path = find_record(
-                self.out / "records", name, self.data(job.dataset), about["training"]["epochs"]
-            )
-            paths[label].append(path)
+            folder, data = self.out / "records", self.data(job.dataset)
+            path = find_record(folder, name, data, about["training"]["epochs"])
             code = None if self.redraw else code_of(job.model, bool(job.window))
             record = read_record(path)
-            current = (
-                self.redraw or path in self.made or (code and (record or {}).get("code") == code)
-            )
-            if record and current:
+            if record and (
+                self.redraw or path in self.made or (code and record.get("code") == code)
+            ):
                 self.records[path] = record
             elif not self.redraw:
+                if record and record["training"]["epochs"] != about["training"]["epochs"]:
+                    path = folder / name  # that record is another job's
                 begun = self._checkpoint(path, code)
-                task = Task(job, self.data(job.dataset), self.device, self.deadline)
+                task = Task(job, data, self.device, self.deadline)
                 work[path] = task._replace(begun=read_run(begun) if has_run(begun) else None)
                 identity[path] = about
+            paths[label].append(path)
         outcomes = run_on_ray(work, self.ray) if work and self.ray else run_here(work)
         if left := sum(not self._keep(path, identity[path], x) for path, x in outcomes):
             raise OutOfTime(f"{left} job(s) are left.")
@@ -108,7 +108,7 @@ class Jobs:
             write_record(path, identity | outcome)
             self.records[path] = read_record(path) or {}
             self.made.add(path)
-        shutil.rmtree(self._checkpoint(path, code), ignore_errors=True)
+            shutil.rmtree(self._checkpoint(path, code), ignore_errors=True)
         return True
 
     def together(self) -> AbstractContextManager[Any]:

@@ -13,7 +13,7 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.cluster import connected
+from ..common.cluster import as_finished, connected
 from ..common.errors import InputError
 from ..data.dataset import Dataset
 from .records import Job, Record, run_job
@@ -54,8 +54,7 @@ def run_on_ray(work: Work, address: str) -> Iterator[tuple[Path, Outcome]]:
             remote(replace(job, dataset=data.name), stored[data], *rest): name
             for name, (job, data, *rest) in work.items()
         }
-        while waiting:
-            (done,), _ = ray.wait(list(waiting))
+        for done in as_finished(ray, waiting, cores=1):
             try:
                 outcome = ray.get(done)
             except ray.exceptions.RayError as error:

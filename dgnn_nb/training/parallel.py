@@ -9,7 +9,7 @@ __all__ = ['CPU', 'MOST_WORKERS', 'TRIES', 'shared_out', 'SharedScorer', 'Replic
 import os
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from datetime import timedelta
 from functools import cached_property
@@ -19,9 +19,10 @@ import psutil
 import torch
 from torch import Tensor, distributed, nn
 
-from ..common.cluster import RELEASE, connected, require_release, team
+from ..common.cluster import RELEASE, as_finished, connected, require_release, team
 from ..common.errors import InputError, log
 from ..common.host import own_torch_state
+from ..common.limits import require_memory
 from ..evaluation import Scorer
 from ..kernels.switch import using_kernels
 from ..models.contract import Batch
@@ -89,10 +90,16 @@ CPU = torch.device("cpu")
 
 
 class Worker:
-    def start(self, release: str, run: bytes, cores: int) -> None:
+    def start(self, release: str, run: bytes, cores: int) -> bool:
         require_release(release)
         torch.set_num_threads(cores)
         self.run: Run = pickle.loads(run)
+        settings: Any = self.run.settings
+        size = DGNNPlus.bytes_needed(self.run.data, settings)
+        require_memory(
+            size, f"A worker for {self.run.data.name}", "Use a machine with more memory."
+        )
+        return True
 
     @contextmanager
     def _state(self) -> Iterator[None]:
@@ -167,12 +174,16 @@ def _workers(ray: Any, run: Run) -> Iterator[list[Any]]:
     try:
         stored = ray.put(pickle.dumps(run))
         starting = {x.start.remote(RELEASE, stored, cores): x for x in actors}
-        ray.wait(list(starting))
-        ready, late = ray.wait(list(starting), num_returns=len(actors), timeout=30)
-        for call in late:
-            ray.kill(starting[call])
-        ray.get(ready)
-        yield [starting[call] for call in ready]
+        next(as_finished(ray, starting, cores))
+        ready, _ = ray.wait(list(starting), num_returns=len(actors), timeout=30)
+        for call in list(starting):
+            with suppress(ray.exceptions.RayActorError):  # its node died before Ray noticed
+                if call in ready and ray.get(call):
+                    continue
+            ray.kill(starting.pop(call))
+        if not starting:
+            raise ray.exceptions.RayActorError(error_msg="No worker could be started.")
+        yield list(starting.values())
     finally:
         for x in actors:
             ray.kill(x)
@@ -184,8 +195,7 @@ def _prepare(ray: Any, workers: list[Any], run: Run, parts: dict[str, Any]) -> N
     takers = [workers[0], *(workers[1:] or workers) * 2]
     missing = [part for part in wanted if part not in parts]
     calls = {x.prepare.remote(part): part for x, part in zip(takers, missing, strict=False)}
-    while calls:
-        (call,), _ = ray.wait(list(calls))
+    for call in as_finished(ray, calls, cores=1):
         parts[calls.pop(call)] = ray.put(ray.get(call))  # our copy outlives the worker
 
 
@@ -200,7 +210,10 @@ def _epochs(ray: Any, run: Run, parts: dict[str, Any]) -> Iterator[None]:
         while not done.finished(run.training):
             vars(done).update(vars(ray.get([x.epoch.remote() for x in workers])[0]))
             if done.diverged:
-                raise InputError("The loss stopped being finite. Lower learning_rate.")
+                cause = f"The loss stopped being finite in epoch {len(done.history) + 1}"
+                if not done.history:
+                    raise InputError(f"{cause}. Lower learning_rate.")
+                return log.warning(f"{cause}. Keeping the best validated weights.")
             yield
 
 # %% ../../nbs/training/parallel.ipynb #58ada5e4
@@ -219,7 +232,9 @@ def train_on_ray(run: Run, address: str, save: Callable[[Run], None] | None = No
                         save(run)
                 break
             except ray.exceptions.RayError as error:
-                if not left or isinstance(error, InputError):
+                cause = getattr(error, "cause", error)  # gloo reports a lost peer as a RuntimeError
+                if not (left and isinstance(cause, ray.exceptions.RayError | RuntimeError)):
                     raise
-                log.warning(f"Lost a worker after epoch {len(run.selection.history)}. Going on.")
+                epoch, why = len(run.selection.history), str(cause).partition("\n")[0]
+                log.warning(f"Lost a worker after epoch {epoch}, and going on: {why}")
         run.derived = deepcopy(ray.get(parts.get("use", parts["validation"])))

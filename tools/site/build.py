@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from reports import REPORTS, ROOT, asked_for, shown, written_by
+from reports import REPORTS, ROOT, asked_for, results_by, shown
 
 HERE, COPY, SITE = Path(__file__).parent, ROOT / "build" / "site", ROOT / "_docs"
 Cell = dict[str, Any]
@@ -25,7 +25,7 @@ def report(name: str) -> str:
 
 def results_of(notebook: str) -> list[Cell]:
     "An experiment page's results. Those beside an experiment's main table are folded away."
-    experiments, parts = written_by(notebook), ["## Result"]
+    experiments, parts = results_by(notebook), ["## Result"]
     for experiment, names in experiments.items():
         parts += [f"### {experiment}"] * (len(experiments) > 1)
         for name in names:

@@ -2,11 +2,12 @@
 
 import ast
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
+
+from dgnn_nb.studies.reproduction import plan, written_by
 
 ROOT = Path(__file__).resolve().parents[2]
 REPORTS = ROOT / "reports"
@@ -26,13 +27,11 @@ def asked_for(cell: dict[str, Any]) -> list[str]:
     return ast.literal_eval(f"[{call[1][1:-1]}]") if call and cell["cell_type"] == "code" else []
 
 
-def written_by(notebook: str) -> dict[str, list[str]]:
+def results_by(notebook: str) -> dict[str, list[str]]:
     "The figures and tables of each experiment that the notebook runs; the main ones first."
-    profile = tomllib.loads((ROOT / "nbs/experiments/profiles.toml").read_text("utf-8"))["paper"]
-    found: dict[str, list[str]] = {k: [] for k in profile if profile[k]["notebook"] == notebook}
-    files = [*REPORTS.glob("*.png"), *REPORTS.glob("*.md")]
-    for path in sorted(files, key=lambda path: (path.stem, path.suffix == ".md")):
-        owners = (name for name in profile if f"{path.stem}-".startswith(f"{name}-"))
-        if (owner := max(owners, key=len, default="")) in found:
-            found[owner].append(path.name.removesuffix(".md"))
+    found = {}
+    for name in (k for k, x in plan("paper").items() if x["notebook"] == notebook):
+        files = [x for x in written_by(name, "paper", REPORTS) if x.suffix in (".png", ".md")]
+        files.sort(key=lambda path: (path.stem, path.suffix == ".md"))
+        found[name] = [path.name.removesuffix(".md") for path in files]
     return found
