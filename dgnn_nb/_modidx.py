@@ -2021,6 +2021,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'dgnn_nb.studies.figures.proper': ('studies/figures.html#proper', 'dgnn_nb/studies/figures.py')},
             'dgnn_nb.studies.formatting': { 'dgnn_nb.studies.formatting._cells': ( 'studies/formatting.html#_cells',
                                                                                    'dgnn_nb/studies/formatting.py'),
+                                            'dgnn_nb.studies.formatting.highest': ( 'studies/formatting.html#highest',
+                                                                                    'dgnn_nb/studies/formatting.py'),
                                             'dgnn_nb.studies.formatting.printed': ( 'studies/formatting.html#printed',
                                                                                     'dgnn_nb/studies/formatting.py'),
                                             'dgnn_nb.studies.formatting.readable': ( 'studies/formatting.html#readable',

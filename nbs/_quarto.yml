@@ -42,34 +42,44 @@ website:
           - { text: Command line, href: cli/main.ipynb }
   # Each folder of code has a sidebar of its own: one of every page would triple the build time.
   sidebar:
-    - title: Models
+    - id: models
+      title: Models
       style: docked
       contents: models/**/*.ipynb
-    - title: Baselines
+    - id: baselines
+      title: Baselines
       style: docked
       contents: baselines/**/*.ipynb
-    - title: Common
+    - id: common
+      title: Common
       style: docked
       contents: [package.ipynb, nn.ipynb, book/diagrams.ipynb, auto: common/*.ipynb]
-    - title: Data
+    - id: data
+      title: Data
       style: docked
       contents: data/*.ipynb
-    - title: Kernels
+    - id: kernels
+      title: Kernels
       style: docked
       contents: kernels/*.ipynb
-    - title: Training
+    - id: training
+      title: Training
       style: docked
       contents: training/*.ipynb
-    - title: Serving
+    - id: serving
+      title: Serving
       style: docked
       contents: serving/*.ipynb
-    - title: Studies
+    - id: studies
+      title: Studies
       style: docked
       contents: studies/*.ipynb
-    - title: Command line
+    - id: command
+      title: Command line
       style: docked
       contents: cli/*.ipynb
-    - style: docked
+    - id: main
+      style: docked
       collapse-level: 1
       contents:
         - text: Home

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+
+from dgnn_nb.studies.reproduction import plan, written_by
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -21,14 +24,23 @@ def test_accuracy():
         model = "dgnn" if metric.startswith("sampled") else "dskreg"
         (paper,) = table.filter(like=f"paper's {metric.split()[1]}").loc[model]
         ours = report("defaults").loc[data].set_index("model")[metric]
-        expected = [paper, ours[model], ours["dgnn-plus"]]
+        bare = ours.filter(like="without")  # the like-for-like row, where there is one
+        expected = [paper, ours[model], bare.item() if len(bare) else ours["dgnn-plus"]]
         assert [float(cell) for cell in said] == pytest.approx(expected, abs=5.1e-4)
 
 
-def test_every_row_was_run():
-    tables = list((ROOT / "reports").glob("*.md"))
-    assert len(tables) > 30
-    assert not [path.name for path in tables if "not run" in path.read_text(encoding="utf-8")]
+@pytest.mark.parametrize("name", plan("paper"))
+def test_every_row_has_the_seeds_that_the_profile_asks_for(name):
+    asked = plan("paper")[name]
+    if asked["notebook"] in ("results", "sparsity"):
+        assert report(name)["seeds"].to_dict() == asked["models"]
+    elif asked["notebook"] in ("variants", "sweeps"):
+        seeds, datasets = report(name)["seeds"], np.atleast_1d(asked["dataset"])
+        expected = dict(zip(datasets, np.broadcast_to(asked["seeds"], len(datasets)), strict=True))
+        assert (seeds == seeds.index.map(expected)).all()
+    elif asked["notebook"] != "claims":
+        tables = [x for x in written_by(name, "paper", ROOT / "reports") if x.suffix == ".md"]
+        assert tables and not any("not run" in x.read_text(encoding="utf-8") for x in tables)
 
 
 def test_backtests():

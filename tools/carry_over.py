@@ -62,7 +62,7 @@ def main(commit: str) -> None:
     for path in sorted((ROOT / "reports" / "records").glob("*.*.json")):
         record = read_record(path) or {}
         is_backtest = "window" in record  # the short run below says nothing of its lists
-        if not is_backtest and record.get("code") != code_of(record["model"]):
+        if not is_backtest and record.get("code") not in (None, code_of(record["model"])):
             short = {"epochs": 3, "batch_size": 1024, "refit": False}
             names = [json.loads(path.read_bytes())["model"], record["model"]]  # then, and now
             job = [names, record["settings"] | record["training"] | short]

@@ -14,9 +14,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..common.style import COLOURS, as_text, canvas
+from ..common.style import canvas
 from ..data.cuts import as_date
 from ..data.dataset import Floats
+from .figures import colour_of, proper
 from .records import Record
 from .tables import Runs
 from .windows import GROUPS, K
@@ -87,7 +88,7 @@ def draw_backtest(table: pd.DataFrame, title: str) -> Figure:
     "A panel for each group, with a bar and an interval for each model."
     models = table.index.unique("model")
     figure, panels = canvas(10, 1.6 + 0.3 * len(models), ncols=len(GROUPS), sharey=True)
-    colours = [COLOURS[-1 if model == REFERENCE else 0] for model in models]
+    colours = list(map(colour_of, models))
     for axes, group in zip(panels, GROUPS, strict=True):
         rows, places = table.xs(group), range(len(models))
         axes.barh(places, rows[NDCG], 0.6, color=colours, alpha=0.7)
@@ -97,7 +98,9 @@ def draw_backtest(table: pd.DataFrame, title: str) -> Figure:
         axes.locator_params(axis="x", nbins=4)
         if rows[NDCG].max() == 0:
             axes.text(0.5, 0.5, "no hits", color="0.4", ha="center", transform=axes.transAxes)
-    labels = [model + ("" if seeds else " (not run)") for model, seeds in rows["seeds"].items()]
+    labels = [
+        proper(model) + ("" if seeds else " (not run)") for model, seeds in rows["seeds"].items()
+    ]
     panels[0].set(yticks=places, yticklabels=labels, ylim=(len(models) - 0.5, -0.5))
-    figure.suptitle(as_text(title))
+    figure.suptitle(proper(title))
     return figure
