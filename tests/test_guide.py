@@ -51,7 +51,8 @@ def test_the_tutorial_can_be_run_again_in_jupyter_with_no_red_or_repeated_note(
     notebook.cells += map(nbformat.v4.new_code_cell, [*again, twelve])
     nbformat.write(notebook, tmp_path / "tutorial.ipynb")
     monkeypatch.setattr(reproduction, "EXPERIMENTS", tmp_path)
-    reproduction.execute("tutorial", {}, tmp_path / "copy.ipynb")
+    with reproduction.new_kernel() as kernel:
+        reproduction.execute("tutorial", {}, tmp_path / "copy.ipynb", kernel)
 
     cells = nbformat.read(tmp_path / "copy.ipynb", 4).cells
     assert not [

@@ -10,8 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import nbformat
 import pandas as pd
 import papermill
+import psutil
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -248,8 +250,26 @@ def test_what_follows_a_failed_experiment_is_drawn_again(tmp_path, monkeypatch):
 
 
 def test_the_limit_reaches_the_jobs_in_a_notebook(tmp_path):
-    with pytest.raises(dgnn_nb.OutOfTime):
-        reproduction.execute(
-            "variants", {"out": str(tmp_path)}, tmp_path / "copy.ipynb", time.time()
-        )
+    with reproduction.new_kernel(time.time()) as kernel, pytest.raises(dgnn_nb.OutOfTime):
+        reproduction.execute("variants", {"out": str(tmp_path)}, tmp_path / "copy.ipynb", kernel)
     assert not list(tmp_path.glob("records/*"))
+
+
+def test_the_demo_shares_a_kernel_but_no_names_and_outlives_its_death(tmp_path, monkeypatch):
+    note = (
+        "import os; open(f'{out}/{name}.txt', 'w').write(f'{os.getpid()} {\"x\" in dir()}'); x = 1"
+    )
+    codes = {"a": note, "b": note, "dies": "import os; os._exit(1)", "c": note}
+    for name, code in codes.items():
+        cells = [*map(nbformat.v4.new_code_cell, ["out = 0\nname = 0\nredraw = 0", code])]
+        cells[0].metadata.tags = ["parameters"]
+        kernel = {"name": "python3", "language": "python", "display_name": "python3"}
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, tmp_path / f"{name}.ipynb")
+    profile = "".join(f'[demo.{name}]\nnotebook = "{name}"\n' for name in codes)
+    (tmp_path / "profiles.toml").write_text(profile)
+    monkeypatch.setattr(reproduction, "EXPERIMENTS", tmp_path)
+    with pytest.raises(dgnn_nb.InputError, match="1 of 4 experiments failed: dies"):
+        dgnn_nb.reproduce(out=tmp_path)
+    a, b, c = ((tmp_path / f"{name}.txt").read_text().split() for name in "abc")
+    assert a == b != c and b[1] == "False" and not psutil.pid_exists(int(c[0]))
