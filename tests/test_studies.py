@@ -259,7 +259,8 @@ def test_the_demo_shares_a_kernel_but_no_names_and_outlives_its_death(tmp_path, 
     note = (
         "import os; open(f'{out}/{name}.txt', 'w').write(f'{os.getpid()} {\"x\" in dir()}'); x = 1"
     )
-    codes = {"a": note, "b": note, "dies": "import os; os._exit(1)", "c": note}
+    spawn = "import multiprocessing as m; m.get_context('spawn').Pool(1).apply(int)"
+    codes = {"a": note, "b": f"{note}; {spawn}", "dies": "import os; os._exit(1)", "c": note}
     for name, code in codes.items():
         cells = [*map(nbformat.v4.new_code_cell, ["out = 0\nname = 0\nredraw = 0", code])]
         cells[0].metadata.tags = ["parameters"]

@@ -15,7 +15,11 @@ from jupyter_core.utils import run_sync
 from zmq.asyncio import Context
 
 # %% ../../nbs/studies/notebook_kernel.ipynb #d0568d64
-FORGET = "import logging; logging.getLogger('dgnn_nb').setLevel('INFO')\n%reset -f"
+FORGET = """
+import logging; logging.getLogger('dgnn_nb').setLevel('INFO')
+%reset -f
+__spec__ = None  # the reset removes it, and multiprocessing needs it to start a process
+"""
 
 
 class Kernel(AsyncKernelManager):
