@@ -87,7 +87,9 @@ def settings_table(runs: Runs) -> pd.DataFrame:
 def budget(trials: int, untuned: Sequence[str] = (), converge: bool = False) -> str:
     "How the settings were chosen, for a caption."
     but = f" but {' and '.join(NAMES.get(x, x) for x in untuned)}" if untuned else ""
-    had = f"Each model{but} had {trials} tuning trials" if trials else "Each model has its defaults"
+    had = (
+        f"Each tunable model{but} had {trials} trials" if trials else "Each model has its defaults"
+    )
     return f"{had}, and trains until validation stops improving." if converge else f"{had}."
 
 
