@@ -2007,6 +2007,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'dgnn_nb/studies/comparison.py'),
                                             'dgnn_nb.studies.comparison.main_table': ( 'studies/comparison.html#main_table',
                                                                                        'dgnn_nb/studies/comparison.py'),
+                                            'dgnn_nb.studies.comparison.one_metric': ( 'studies/comparison.html#one_metric',
+                                                                                       'dgnn_nb/studies/comparison.py'),
                                             'dgnn_nb.studies.comparison.run_models': ( 'studies/comparison.html#run_models',
                                                                                        'dgnn_nb/studies/comparison.py'),
                                             'dgnn_nb.studies.comparison.settings_table': ( 'studies/comparison.html#settings_table',

@@ -120,6 +120,16 @@ def test_mistakes_in_a_comparison_surface_before_any_training(tmp_path, trained)
     assert not trained
 
 
+def test_a_comparison_picks_every_epoch_by_the_main_metric(tmp_path):
+    models = ["dskreg", "kgnn-ls", "bpr-mf"]
+    own = [parse_settings(model, {})[1] for model in models]
+    assert len({(x.protocol, x.monitor) for x in own}) == 3
+    dgnn_nb.compare(DATA, models, 1, out=tmp_path)
+    used = [records.read_record(x)["training"] for x in tmp_path.glob("records/*.json")]
+    judges = [(x["protocol"] or DATA.protocol, x["monitor"]) for x in used]
+    assert judges == [MAIN[DATA.protocol]] * 3
+
+
 def test_own_data_is_never_put_beside_a_paper(tmp_path):
     table = dgnn_nb.compare(replace(DATA, name="ciao"), ["popularity"], 1, out=tmp_path)
     assert not len(table.filter(like="paper").columns)
