@@ -150,20 +150,19 @@ def beside_papers(table: pd.DataFrame, dataset: str, metrics: Sequence[Metric]) 
             table = table.assign(**{source: rows.set_index("model")["value"]})
     return table
 
-# %% ../../nbs/studies/tables.ipynb #b98f4743
-def caption_for(runs: Runs) -> str:
+# %% ../../nbs/studies/tables.ipynb #f090622c
+def caption_for(runs: Runs, metrics: Sequence[Metric] = BOTH) -> str:
     "How the figures of `summarise` were made."
     if not (records := [record for seeds in runs.values() for record in seeds]):
         return "Not run."
-    sampled, full = (
-        " or ".join(f"{n:,}" for n in sorted({r["scores"][protocol]["users"] for r in records}))
-        for protocol in SHOWN
-    )
-    split = records[0]["scores"]["full"]["split"]
+    ways = {
+        "sampled": "*Sampled* ranks a held-out item against 100 negatives",
+        "full": "*Full* ranks all items",
+    }
+    said = [f"`{records[0]['dataset']}`, {records[0]['scores']['full']['split']} split."]
+    said.append("Mean ± standard deviation over seeds.")
+    for protocol in dict(metrics):
+        users = sorted({record["scores"][protocol]["users"] for record in records})
+        said.append(f"{ways[protocol]} ({' or '.join(f'{n:,}' for n in users)} users).")
     machines = sorted({record["provenance"]["hardware"] for record in records})
-    return (
-        f"`{records[0]['dataset']}`, {split} split. Mean ± standard deviation over seeds. "
-        f"*Sampled* ranks a held-out item against 100 negatives "
-        f"({sampled} users), and *full* against all items ({full} users). "
-        f"From {len(records)} records, made on: {'; '.join(machines)}."
-    )
+    return f"{' '.join(said)} From {len(records)} records, made on: {'; '.join(machines)}."

@@ -50,12 +50,12 @@ def variants_table(
     "Write the table, and return its readable form."
     tables, captions = {}, []
     for name, runs in by_data.items():
-        tests = tested(runs, MAIN[study.data(name).protocol], reference=next(iter(runs)))
+        tests = tested(runs, MAIN[metrics[0][0]], reference=next(iter(runs)))
         table = summarise(runs, "variant", metrics).join(tests)
         table["validation"] = [validation(records) for records in runs.values()]
         ran = any(runs.values())
         tables[name] = with_notes(table, runs) if ran else table[:1].rename(lambda _: "all")
-        captions += [caption_for(runs)] * ran
+        captions += [caption_for(runs, metrics)] * ran
     table = pd.concat(tables, names=["data"])
     caption = " ".join([about, "Gaps are to each data set's first row.", *captions, TESTS])
     return study.table(table, caption, ranked=[" ".join(metric) for metric in metrics])
