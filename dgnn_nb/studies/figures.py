@@ -46,7 +46,7 @@ def draw_curves(runs: Runs, title: str, metrics: Sequence[str] = ("HR@10", "NDCG
                 epochs = record["history"]["epoch"]
                 (lines[label],) = axes.plot(epochs, scores, color=colour, alpha=0.6, linewidth=1)
                 axes.plot(best, scores[best - 1], "o", color=colour, markersize=4)
-    figure.suptitle(f"{proper(title)}: a line for each seed drawn")
+    figure.suptitle(proper(title))
     key = [*lines.values(), Line2D([], [], marker="o", markersize=4, color="0.3", ls="")]
     figure.legend(
         key, [*map(proper, lines), "kept epoch"], loc="outside right center", frameon=False
