@@ -27,6 +27,7 @@ class IALSSettings(Settings):
     frequency_power: float = Field(1.0, ge=0, le=2, description="ν; 0 penalises all vectors alike")
     sweeps: int = Field(12, ge=1, le=1000, description="the times that both sides are solved")
     solver_steps: int = Field(3, ge=1, le=1000, description="of conjugate gradients, in a solve")
+    start: int = Field(0, ge=0, lt=2**63, description="the seed of the items' first vectors")
 
 # %% ../../nbs/baselines/ials.ipynb #acf62bf4
 def conjugate_gradients(
@@ -73,7 +74,7 @@ class IALS(CountingModel):
         s, shape = self.settings, self.likes.shape
         user, item = (torch.tensor(x).to(self.here.device).long() for x in self.likes.nonzero())
         user_items, item_users = SparseRows(user, item, shape), SparseRows(item, user, shape[::-1])
-        start = torch.randn(self.n_items, s.dim, generator=torch.Generator().manual_seed(0))
+        start = torch.randn(self.n_items, s.dim, generator=torch.Generator().manual_seed(s.start))
         users, items = (
             self.here.new_zeros(self.n_users, s.dim),
             start.to(self.here) * 0.1 / s.dim**0.5,

@@ -6,6 +6,7 @@
 __all__ = ['RidgeTrendSettings', 'RidgeTrend']
 
 # %% ../../nbs/baselines/ridge_trend.ipynb #1278b349
+from pydantic import Field
 from torch import Tensor
 
 from .ease import EASE, EASESettings
@@ -15,7 +16,7 @@ from ..evaluation import Scorer
 
 # %% ../../nbs/baselines/ridge_trend.ipynb #66360226
 class RidgeTrendSettings(TrendSettings, EASESettings):
-    pass
+    power: float = Field(1.0, gt=0, le=2, description="γ, the power of recent popularity")
 
 
 class RidgeTrend(EASE):
@@ -25,7 +26,7 @@ class RidgeTrend(EASE):
 
     def __init__(self, data: Dataset, settings: RidgeTrendSettings) -> None:
         super().__init__(data, settings)
-        self.trend = trend(data, settings.half_life)
+        self.trend = trend(data, settings.half_life) ** settings.power
 
     def scorer(self) -> Scorer:
         ridge, recent = super().scorer(), self.tensor(self.trend)
