@@ -80,7 +80,8 @@ def draw_scores(by_data: Mapping[str, Runs], metrics: Sequence[Metric], model: s
     for row, (name, shown) in zip(panels, lines, strict=True):
         for axes, metric in zip(row, shown, strict=False):
             _scores_on(axes, by_data[name], metric, model)
-        row[0].set_title(f"{proper(model)} on " * bool(model) + proper(name), loc="left")
+        if shown[0] == metrics[0]:
+            row[0].set_title(f"{proper(model)} on " * bool(model) + proper(name), loc="left")
     key = [Line2D([], [], marker="o", color="0.3", ls=""), Line2D([], [], marker="|", color="k")]
     words = "one seed", "mean ± standard deviation"
     figure.legend(key, words, loc="outside lower center", ncols=2, frameon=False)

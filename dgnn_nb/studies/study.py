@@ -178,7 +178,7 @@ class Study(Jobs):
         if named := sorted(filter(None, commits)):
             short = (re.sub(r"(?<=^.{7})[0-9a-f]+", "", x) for x in named)
             caption += f" Run at commit {', '.join(short)}."
-        table = table.round(6)  # so that a table drawn from this CSV prints the same digits
+        table = table.round(9)  # so that a table drawn from this CSV prints the same digits
         text, latex = printed(table, digits, **marks)
         write_atomically(self.path(f"{part}.csv"), table.to_csv(lineterminator="\n"))
         write_atomically(self.path(f"{part}.md"), f"{text}\n\n{caption}\n")
