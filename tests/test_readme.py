@@ -44,9 +44,9 @@ def test_every_row_has_the_seeds_that_the_profile_asks_for(name):
 
 
 def test_backtests():
-    for data in "complete-journey", "ciao-log":
-        scores = report(f"backtest-{data}").loc["returning users"].set_index("model")["NDCG@10"]
-        assert f" {scores['dgnn-plus'] / scores['ridge-trend']:.2f} times " in README
+    for data, clear in ("complete-journey", "yes"), ("ciao-log", "no"):
+        nearest = report("backtest-rivals").loc[data].nsmallest(1, "times").iloc[0]
+        assert f" {nearest['times']:.2f} times " in README and nearest["clear"] == clear
 
 
 def test_public_splits():
