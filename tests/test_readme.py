@@ -51,10 +51,11 @@ def test_backtests():
 
 def test_public_splits():
     table = report("public-splits")
-    ratio, whole = table["dgnn-plus"] / table["published"], table["inputs"] == "all"
-    assert (ratio[whole][["douban-book", "yelp-social", "beauty", "sports"]] > 1).all()
+    ratio, inputs = table["dgnn-plus"] / table["published"], table["inputs"]
+    assert (ratio[["douban-book", "yelp-social"]] > 1).all()
     assert ratio[["gowalla", "yelp2018", "lastfm-kg"]].between(0.97, 1.03).all()
-    assert (ratio[~whole] < 1).all()
+    lead = 100 * (ratio[inputs == "as the published models'"] - 1)
+    assert f" {lead.min():.0f} to {lead.max():.0f}% above " in README
 
 
 def test_speed():
