@@ -44,8 +44,9 @@ def test_every_row_has_the_seeds_that_the_profile_asks_for(name):
 
 
 def test_backtests():
+    table = report("backtest-rivals").query("group == 'returning users'")
     for data, clear in ("complete-journey", "yes"), ("ciao-log", "no"):
-        nearest = report("backtest-rivals").loc[data].nsmallest(1, "times").iloc[0]
+        nearest = table.loc[data].nsmallest(1, "times").iloc[0]
         assert f" {nearest['times']:.2f} times " in README and nearest["clear"] == clear
 
 

@@ -27,7 +27,7 @@ def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
             return NAMES.get(str(x), str(x))
         if name == "p":
             return "<0.001" if x < 0.001 else f"{x:.2g}"
-        return f"{x:.1f}" if name.endswith("%") else f"{x:.{digits}f}"
+        return f"{x:.1f}" if name.endswith(("%", "% se", "% sd")) else f"{x:.{digits}f}"
 
     def text(name: str, prefix: str = "") -> pd.Series:
         return table[name].map(lambda x: "" if pd.isna(x) else prefix + cell(name, x)).astype(str)
