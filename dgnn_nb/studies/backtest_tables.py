@@ -106,7 +106,7 @@ def backtest_caption(runs: Runs) -> str:
 def draw_backtest(table: pd.DataFrame, title: str) -> Figure:
     "A panel for each group, with a bar and an interval for each model."
     models = table.index.unique("model")
-    figure, panels = canvas(10, 1.9 + 0.3 * len(models), ncols=len(GROUPS), sharey=True)
+    figure, panels = canvas(10, 2.1 + 0.3 * len(models), ncols=len(GROUPS), sharey=True)
     colours = list(map(colour_of, models))
     for axes, group in zip(panels, GROUPS, strict=True):
         rows, places = table.xs(group), range(len(models))
@@ -123,5 +123,8 @@ def draw_backtest(table: pd.DataFrame, title: str) -> Figure:
     ]
     panels[0].set(yticks=places, yticklabels=labels, ylim=(len(models) - 0.5, -0.5))
     figure.suptitle(f"The days after each cut on {proper(title)}, with default settings")
-    figure.supxlabel("A line is a 95% interval. A case is one user in one window.", size=10)
+    key = "A line is a 95% interval. A case is one user in one window."
+    figure.supxlabel(
+        f"{key}\nFor repeats, the usual rival is not shown: a user's own counts.", size=10
+    )
     return figure
