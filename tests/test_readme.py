@@ -44,10 +44,13 @@ def test_every_row_has_the_seeds_that_the_profile_asks_for(name):
 
 
 def test_backtests():
-    table = report("backtest-rivals").query("group == 'returning users'")
+    table, ratios = report("backtest-rivals").query("group == 'returning users'"), []
     for data, clear in ("complete-journey", "yes"), ("ciao-log", "no"):
         nearest = table.loc[data].nsmallest(1, "times").iloc[0]
         assert f" {nearest['times']:.2f} times " in README and nearest["clear"] == clear
+        whole = report(f"backtest-{data}").loc["returning users"].set_index("model")["NDCG@10"]
+        ratios.append(whole["dgnn-plus"] / nearest["its score"])
+    assert "the same rivals are {:.2f} and {:.2f}.".format(*ratios) in README
 
 
 def test_public_splits():
